@@ -10,6 +10,8 @@ from ckgen.spec.gemm.tma_fed import TmaFedInstance
 from ckgen.spec.instance import Instance
 from ckgen.spec.trsm.instance import TrsmInstance
 
+_SLOWDOWNS = {("sm90a", "staged"): 1.35}
+
 
 def gpu_record(target: Target, compute_units: int) -> Any:
     """What the planner knows of a GPU."""
@@ -50,6 +52,7 @@ def _gemm_record(instance: GemmInstance) -> Any:
         tiles_per_block=instance.tiles_per_block,
         has_epilogue=not instance.epilogue.is_identity,
         cycles_per_k_tile=instructions * instruction.cycles / instance.target.family.simds,
+        slowdown=_SLOWDOWNS.get((instance.target.name, instance.pipeline), 1),
         wave_size=instance.target.family.wave_size,
     )
 
@@ -57,7 +60,7 @@ def _gemm_record(instance: GemmInstance) -> Any:
 @kernel_record.register
 def _tma_fed_record(instance: TmaFedInstance) -> Any:
     record = _gemm_record(instance)
-    record.can_split_in_cluster = instance.can_split_in_cluster
+    record.split_slots = instance.split_slots
     record.is_swapped, record.takes_unaligned = instance.is_swapped, instance.takes_unaligned
     record.a_box, record.b_box = (tuple(instance.box(operand)) for operand in instance.operands)
     return record

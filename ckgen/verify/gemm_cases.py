@@ -35,6 +35,8 @@ def gemm_cases(instance: GemmInstance) -> list[GemmCase]:
         GemmCase("more tiles than the GPU holds", 800, 3, 40, k + 8, broadcasts_b=True, split_k=count)
         for count in (1, 2)
     ]
+    # A cluster deals a tile out to its blocks by waves, evenly or not.
+    in_cluster = [GemmCase("split in a cluster", 1, m, n, 2 * count * k, split_k=count) for count in (2, 4, 7)]
     return [
         GemmCase("CK's batched test", 3, 512, 256, 128, PACKED),
         GemmCase("one tile", 1, m, n, k, PACKED),
@@ -52,5 +54,5 @@ def gemm_cases(instance: GemmInstance) -> list[GemmCase]:
         GemmCase("split-K", 2, m // 2 + 1, n + 1, 4 * k + 1, beta=1, split_k=3),
         GemmCase("many splits", 1, 9, 10, 11 * k, split_k=11),
         GemmCase("one tile per matrix", 11, max(m - 8, 8), n, max(k // 2, 1), is_random=True),
-        *([] if instance.can_be_emulated else crowded),
+        *([] if instance.can_be_emulated else crowded + in_cluster),
     ]

@@ -1,17 +1,17 @@
-# Large and medium.
+# Large.
 op: gemm
 target: hopper
 pipeline: tma
 dtype: f32
-tile: [128x128x32, 64x256x32, 192x128x32, 128x64x32]
+tile: 256x128x32
 ---
 op: gemm
 target: hopper
 pipeline: tma
 dtype: f64
-tile: 128x128x16
+tile: [128x128x16, 128x64x16]
 ---
-# Small or batched: one warpgroup and few stages, so that two blocks share a compute unit.
+# The rest: one warpgroup and few stages, so that two blocks share a compute unit.
 op: gemm
 target: hopper
 pipeline: tma
@@ -24,7 +24,15 @@ op: gemm
 target: hopper
 pipeline: tma
 dtype: f32
-tile: [64x64x32, 32x128x32]
+tile: [64x128x32, 64x64x32]
+waves: 2x2
+stages: 4
+---
+op: gemm
+target: hopper
+pipeline: tma
+dtype: f32
+tile: [48x128x32, 32x128x32, 16x128x32]
 stages: 4
 ---
 op: gemm

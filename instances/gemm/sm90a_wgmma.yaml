@@ -8,37 +8,53 @@ dtype: [f16, bf16]
 tile: 128x256x64
 cluster: 2x1
 ---
-# Large, with a short K or a long epilogue: one warpgroup stores while the other multiplies.
+# Large: one warpgroup stores while the other multiplies. Neighbouring clusters share B in the cache, so it is
+# usually A that a cluster should share.
 op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [128x128x64, 64x256x64]
+tile: [128x128x64, 128x160x64]
+cluster: 1x2
+schedule: alternate
+---
+# Large, but with few rows or bound by the stores.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: [f16, bf16]
+tile: [128x160x64, 64x256x64]
 cluster: 2x1
 schedule: alternate
 ---
-# Medium, where the tile that fills the most compute units wins; and up to 32 rows.
+# Medium and small, where the tile that fills the most compute units wins.
 op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [192x128x64, 192x64x64, 128x192x64, 128x160x64, 128x128x64, 128x64x64, 32x64x128, 16x64x256]
+tile: [208x128x64, 192x64x64, 128x192x64, 128x128x64, 128x96x64, 128x64x64, 64x80x128, 64x64x128]
 ---
-# Small, with a long K.
 op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: 64x64x128
-cluster: [1x1, 2x1]
+tile: 64x96x64
+cluster: 1x2
+---
+# Up to 32 rows.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: [f16, bf16]
+tile: [32x64x128, 16x64x256]
 ---
 # Small or batched. With few stages several blocks share a compute unit, and the next launch starts early.
 op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [64x64x128, 64x64x64]
-stages: 3
+tile: 64x64x64
+stages: [3, 5]
 ---
 op: gemm
 target: hopper
@@ -74,7 +90,7 @@ pipeline: wgmma
 dtype: i8
 layout: RCR
 tile: 128x128x128
-cluster: 2x1
+cluster: 1x2
 schedule: alternate
 ---
 op: gemm

@@ -16,6 +16,9 @@ struct GemmProblem {
 
   i64 tiles_m() const { return ceil_div(args.m, kernel.tile_m); }
   i64 tiles_n() const { return ceil_div(args.n, kernel.tile_n); }
+  // Of the blocks that share their loads.
+  i64 teams_m() const { return ceil_div(tiles_m(), kernel.cluster_m); }
+  i64 teams_n() const { return ceil_div(tiles_n(), kernel.cluster_n); }
   i64 k_tiles() const { return ceil_div(args.k, kernel.tile_k); }
   f64 tiles() const { return f64(batch) * f64(tiles_m()) * f64(tiles_n()); }
 

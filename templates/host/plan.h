@@ -47,9 +47,12 @@ struct GemmKernel {
   i32 has_epilogue;
   // How long one step of K holds a compute unit's matrix units.
   f64 cycles_per_k_tile;
+  // Its time over the tiled cost model's, where that has been measured.
+  f64 slowdown;
   i32 wave_size;
   // The rest is for the pipelines that TMA feeds.
-  i32 can_split_in_cluster;
+  // How many warps' sums a block can take from the other blocks of its cluster.
+  i32 split_slots;
   // Whether the instruction computes C transposed.
   i32 is_swapped;
   i32 takes_unaligned;

@@ -47,7 +47,8 @@ inline f64 tiled_cycles(const GemmProblem& problem, i64 splits) {
   const f64 compute =
       most(f64(per_unit * kernel.tiles_per_block) * busy, f64(ceil_div(per_unit, kernel.blocks_per_unit)) * alone);
   const f64 memory = problem.memory_cycles();
-  return kLaunch + partly_hidden(compute, memory, 0.1) + (splits > 1 ? problem.reduce_cycles(splits) : 0);
+  return (kLaunch + partly_hidden(compute, memory, 0.1)) * kernel.slowdown +
+         (splits > 1 ? problem.reduce_cycles(splits) : 0);
 }
 
 inline void plan_tiled(GemmProblem& problem, const GemmCall& call, Plan& plan) {

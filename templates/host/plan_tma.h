@@ -33,20 +33,20 @@ inline bool encode_maps(TmaArguments& arguments, const GemmProblem& problem, con
   return status == 0;
 }
 
-// An unaligned operand is repacked once, or copied by the producer for every tile that uses it. If the
-// second is cheaper, adds its cost.
-inline bool adds_producers_copies(const GemmProblem& problem, const GemmOperand (&operands)[2],
-                                  const bool (&is_unaligned)[2], Plan& plan) {
-  f64 repacked = 0, copied = 0;
-  for (int i = 0; i < 2; ++i) {
-    const f64 elements = is_unaligned[i] ? f64(operands[i].rows) * f64(operands[i].k) : 0;
-    repacked += elements * f64(operands[i].distinct_batches());
-    copied += elements * f64(problem.batch) * f64(i ? problem.tiles_m() : problem.tiles_n());
-  }
-  const f64 cycles = kTmaModel.per_copied_element * copied / problem.gpu.compute_units;
-  if (cycles > repack_cycles(problem.gpu, repacked * problem.kernel.in_bytes)) return false;
-  plan.cost += cycles / problem.gpu.cycles_per_microsecond;
-  return true;
+inline Split cheapest_split(const GemmProblem& problem, const GemmCall& call, const bool (&is_copied)[2]) {
+  return choose_split(problem, call.split_k, [&](i64 count) { return TmaLaunch{problem, count, is_copied}.cycles(); });
+}
+
+// An unaligned operand is repacked once, or copied by the producer for every tile that uses it.
+inline bool producer_copies(const GemmProblem& problem, const GemmCall& call, const GemmOperand (&operands)[2],
+                            const bool (&is_unaligned)[2]) {
+  if (!problem.kernel.takes_unaligned || !(is_unaligned[0] || is_unaligned[1])) return false;
+
+  f64 elements = 0;
+  for (int i = 0; i < 2; ++i)
+    elements += is_unaligned[i] * f64(operands[i].rows) * f64(operands[i].k) * f64(operands[i].distinct_batches());
+  return cheapest_split(problem, call, is_unaligned).cycles <=
+         cheapest_split(problem, call, {}).cycles + repack_cycles(problem.gpu, elements * problem.kernel.in_bytes);
 }
 
 inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
@@ -64,16 +64,15 @@ inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
     return operand.has_contiguous_k != operand.wants_contiguous_k || !as_loaded(operand).suits_tma();
   };
   const bool is_unaligned[] = {needs_copy(operands[0]), needs_copy(operands[1])};
-  const bool producer_copies = kernel.takes_unaligned && adds_producers_copies(problem, operands, is_unaligned, plan);
-  if (!producer_copies && !plan_repack(problem, operands, call.workspace, plan, is_unaligned)) return;
+  const bool copies = producer_copies(problem, call, operands, is_unaligned);
+  if (!copies && !plan_repack(problem, operands, call.workspace, plan, is_unaligned)) return;
 
-  const Split split = choose_split(problem, call.split_k, [&](i64 count) { return tma_cycles(problem, count); });
+  const bool is_copied[] = {copies && is_unaligned[0], copies && is_unaligned[1]};
+  const Split split = cheapest_split(problem, call, is_copied);
   const bool is_in_cluster = splits_in_cluster(problem, split.count);
-  const i64 cluster = is_in_cluster ? split.count : kernel.cluster_m * kernel.cluster_n;
+  const i64 cluster = (is_in_cluster ? split.count : 1) * kernel.cluster_m * kernel.cluster_n;
   const i64 resident = resident_clusters(problem, cluster);
-  const i64 rows = ceil_div(problem.tiles_m(), kernel.cluster_m),
-            columns = ceil_div(problem.tiles_n(), kernel.cluster_n);
-  if (!lay_out_grid(problem, rows, columns, square_band(kernel, resident), split, plan)) return;
+  if (!lay_out_grid(problem, problem.teams_m(), problem.teams_n(), square_band(kernel, resident), split, plan)) return;
   if (is_in_cluster) {
     // The split is a block's rank, and no longer a part of the work item.
     args.grid.items /= u32(split.count);
@@ -87,13 +86,12 @@ inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
   // A row that ends inside a chunk is left to ordinary stores, which cannot spill over its end.
   const bool has_out_map =
       kernel.pipeline == kPipelineWgmma && tensors[2].suits_tma() && i64(args.n) * kernel.out_bytes % kChunkBytes == 0;
-  TmaArguments arguments{{},          {},
-                         {},          args,
-                         {},          {producer_copies && is_unaligned[0], producer_copies && is_unaligned[1]},
-                         has_out_map, is_in_cluster ? i32(cluster) : 1};
+  TmaArguments arguments{
+      {}, {}, {}, args, {}, {is_copied[0], is_copied[1]}, has_out_map, divisor(is_in_cluster ? split.count : 1)};
   // A device's alpha may turn out to be zero, and a repack has just left its copies in the cache.
-  if (args.k > 0 && !args.alpha.data && plan.launch_count == 0 && problem.input_bytes() <= kMostPrefetchedBytes)
-    for (int i = 0; i < 2; ++i) arguments.prefetch[i] = tensors[i].dense_span();
+  if (args.k > 0 && !args.alpha.data && plan.launch_count == 0)
+    for (int i = 0; i < 2; ++i)
+      arguments.prefetch[i] = plan_prefetch(problem, tensors[i], operands[i].wants_contiguous_k, split.count);
   if (has_room_for_launch(plan) && problem.gpu.encode_tensor_map && !encode_maps(arguments, problem, tensors, plan))
     return;
   const i64 clusters = is_in_cluster ? args.grid.items : least<i64>(args.grid.items, resident);

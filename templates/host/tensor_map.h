@@ -21,15 +21,6 @@ struct Tensor {
     return u64(matrix.data) % kChunkBytes == 0 && suits(matrix.batch_stride) && suits(matrix.row_stride) &&
            (matrix.row_stride || lines == 1);
   }
-
-  // All that it spans, if that is little more than its elements.
-  Span dense_span() const {
-    const i64 batches = matrix.batch_stride ? batch : 1;
-    const i64 span = (batches - 1) * matrix.batch_stride + (lines - 1) * matrix.row_stride + length;
-    return {matrix.data, matrix.batch_stride >= 0 && matrix.row_stride >= 0 && span <= 2 * batches * lines * length
-                             ? u32(span * element_bytes)
-                             : 0};
-  }
 };
 
 // Returns the driver's status. TMA only moves the bytes, so their type is given by its size alone.

@@ -132,7 +132,6 @@ struct Tiny : Direct<Config> {
 
   // Asks for packed matrices ahead, so that memory stays busy while the previous launch's waves multiply.
   static CKGEN_DEVICE void prefetch(const Matrix& matrix, int elements, int batch, int count) {
-    constexpr int kLineBytes = 128;
     if (matrix.batch_stride != elements) return;
     const char* first = matrix.data + i64(batch) * elements * sizeof(In);
     CKGEN_ROLLED

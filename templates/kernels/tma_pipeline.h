@@ -1,39 +1,39 @@
 // What the wgmma and tma pipelines share. One thread feeds a ring of stages by TMA, warpgroups multiply from
-// them, and a block stays for tile after tile. The blocks of a cluster share their loads, or else split one
-// tile's K. `Consumer` is one warp's sums, with how they are formed and stored.
+// them, and a block stays for tile after tile. The blocks of a cluster share their loads, or split one
+// tile's K, or both. `Consumer` is one warp's sums, with how they are formed and stored.
 #pragma once
 
 #include <prefetch.h>
 
+#include "cluster_split.h"
 #include "output.h"
-#include "tma_ring.h"
 
 namespace ckgen {
 
 template <class Config, class Consumer>
 struct TmaPipeline {
-  using Sum = typename Config::Sum;
   using Ring = ckgen::Ring<Config>;
+  using Split = ClusterSplit<Config, Consumer>;
   static constexpr int kTileM = Config::kTileM, kTileN = Config::kTileN, kTileK = Config::kTileK;
   static constexpr int kGroups = Config::kGroups, kConsumerThreads = 128 * kGroups;
   static constexpr int kWarpsPerTile = Config::kWavesM * Config::kWavesN;
   static constexpr int kClusterM = Config::kClusterM, kClusterN = Config::kClusterN;
 
   static CKGEN_DEVICE int rank_m() { return kClusterM > 1 ? rank_in_cluster() % kClusterM : 0; }
-  static CKGEN_DEVICE int rank_n() { return kClusterN > 1 ? rank_in_cluster() / kClusterM : 0; }
+  static CKGEN_DEVICE int rank_n() { return kClusterN > 1 ? rank_in_cluster() / kClusterM % kClusterN : 0; }
   static CKGEN_DEVICE bool splits_in_cluster(const TmaArguments& args) {
-    return Config::kCanSplitInCluster && args.cluster_splits > 1;
+    return Config::kCanSplitInCluster && args.cluster_splits.value > 1;
   }
 
   template <class Math>
   static CKGEN_DEVICE Work work_at(const TmaArguments& args, u32 item, Math alpha) {
     const TileIndex tile = tile_at(args.gemm.grid, item);
-    const KRange k = k_range<kTileK>(args.gemm, splits_in_cluster(args) ? rank_in_cluster() : tile.split, alpha);
+    const KRange k = k_range<kTileK>(args.gemm, splits_in_cluster(args) ? Ring::split_in_cluster() : tile.split, alpha);
     return {tile, (tile.row * kClusterM + rank_m()) * kTileM, (tile.column * kClusterN + rank_n()) * kTileN, k.first,
             int(steps_in<u32>(k.length, kTileK))};
   }
 
-  // One thread calls it, or a whole warp if `Copies`: that is, if an operand is unaligned.
+  // One thread calls it, or a whole warpgroup if `Copies`: that is, if an operand is unaligned.
   template <bool Copies>
   static CKGEN_DEVICE void produce(const TmaArguments& args, Ring ring) {
     const bool copies_a = Copies && args.is_unaligned[0], copies_b = Copies && args.is_unaligned[1];
@@ -50,38 +50,45 @@ struct TmaPipeline {
       }
       CKGEN_ROLLED
       for (int k = work.k_first, left = work.k_tiles; left > 0; --left, k += kTileK, ring.step()) {
-        wait_mbarrier(ring.empty(), ring.parity ^ 1);
+        sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
         if constexpr (Copies) {
           const GemmArguments& gemm = args.gemm;
           if (copies_a) Ring::A::copy(ring.a(), gemm.a, work.tile.batch, work.row, gemm.m, k, gemm.k);
           if (copies_b) Ring::B::copy(ring.b(), gemm.b, work.tile.batch, work.column, gemm.n, k, gemm.k);
           hold_for_copies(ring.full());
           wave_barrier();
+          named_barrier<3>(128);
         }
-        if (Copies && !is_elected_lane()) continue;
+        if (Copies && thread_index() != kConsumerThreads) continue;
         arrive_expecting(ring.full(), (copies_a ? 0 : a.bytes) + (copies_b ? 0 : b.bytes));
-        if (!copies_a) a.template load<(kClusterN > 1)>(ring.a(), k, ring.full(), kFirstRow << rank_m());
-        if (!copies_b) b.template load<(kClusterM > 1)>(ring.b(), k, ring.full(), kFirstColumn << rank_n() * kClusterM);
+        if (!copies_a)
+          a.template load<(kClusterN > 1)>(ring.a(), k, ring.full(), kFirstRow << Ring::first_of_team() + rank_m());
+        if (!copies_b)
+          b.template load<(kClusterM > 1)>(ring.b(), k, ring.full(),
+                                           kFirstColumn << Ring::first_of_team() + rank_n() * kClusterM);
       }
     }
     if (Copies) wait_for_copies();
   }
 
-  static CKGEN_DEVICE void feed(const TmaArguments& args, Ring ring) {
+  static CKGEN_DEVICE void feed(const TmaArguments& args, Ring ring, int warp) {
     if constexpr (Config::kTakesUnaligned) {
       if (args.is_unaligned[0] || args.is_unaligned[1]) return produce<true>(args, ring);
     }
-    if (is_elected_lane()) produce<false>(args, ring);
+    if (warp == 4 * kGroups && is_elected_lane()) produce<false>(args, ring);
   }
 
-  // A small problem would wait for memory once per lap of the ring, so all of it is asked for at once.
+  // A small problem would wait for memory once per lap of the ring, so much of it is asked for at once.
   static CKGEN_DEVICE void prefetch(const TmaArguments& args) {
-    CKGEN_UNROLL
-    for (const Span& span : args.prefetch) {
-      CKGEN_ROLLED
-      for (u32 line = block_x() * kConsumerThreads + thread_index(); line * kLineBytes < span.bytes;
-           line += gridDim.x * kConsumerThreads)
-        prefetch_line(span.data + line * kLineBytes);
+    const u32 lines = greater(args.prefetch[0].lines, args.prefetch[1].lines);
+    CKGEN_ROLLED
+    for (u32 line = block_x() * kConsumerThreads + thread_index(); line < lines; line += gridDim.x * kConsumerThreads) {
+      CKGEN_UNROLL
+      for (const Prefetch& each : args.prefetch) {
+        const u32 run = line / kLinesPerRun, across = quotient(run, each.rows), row = run - across * each.rows.value;
+        const u32 along = (across * kLinesPerRun + line % kLinesPerRun) * kLineBytes, at = row * each.pitch + along;
+        if (line < each.lines && along < each.pitch && at < each.bytes) prefetch_line(each.data + at);
+      }
     }
   }
 
@@ -104,44 +111,13 @@ struct TmaPipeline {
     Config::Epilogue::for_each_operand(args.d, prefetch_tile);
   }
 
-  // Each block lays its sums over its own stages, then finishes a share of the tile, adding in rank order.
-  static CKGEN_DEVICE void reduce_in_cluster(const TmaArguments& args, const Output<Config>& output, const Work& work,
-                                             const Consumer& consumer, char* shared) {
-    constexpr int kLength = kChunkBytes / sizeof(Sum), kRunsPerRow = kTileN / kLength;
-    constexpr int kPitch = kTileN * sizeof(Sum) + kChunkBytes, kTogether = kTileM < 64 ? 2 : 4;
-    using Sums = Pack<Sum, kLength>;
-    static_assert(kTileM * kPitch <= Ring::kBarrierOffset);
-    named_barrier<1>(kConsumerThreads);
-    consumer.scatter([&](int r, int c, auto values) { store<kShared>(shared + r * kPitch + c * sizeof(Sum), values); });
-    cluster_barrier();
-
-    const u32 splits = args.cluster_splits, runs = lesser(kTileM, args.gemm.m - work.row) * kRunsPerRow;
-    const u32 stride = splits * kConsumerThreads;
+  // For warps whose part of the tile lies outside C. Their products would only cost the others time and power.
+  static CKGEN_DEVICE void pass_stages(Ring& ring, int k_tiles) {
     CKGEN_ROLLED
-    for (u32 first = (wave_index() * splits + rank_in_cluster()) * kWaveSize + lane_index(); first < runs;
-         first += kTogether * stride) {
-      Sums totals[kTogether] = {};
-      CKGEN_ROLLED
-      for (u32 rank = 0; rank < splits; rank += 2) {
-        Sums parts[2 * kTogether] = {};
-        CKGEN_UNROLL
-        for (int i = 0; i < 2 * kTogether; ++i) {
-          const u32 index = first + i / 2 * stride,
-                    offset = index / kRunsPerRow * kPitch + index % kRunsPerRow * kChunkBytes;
-          if (index < runs && rank + i % 2 < splits)
-            parts[i] = bit_cast<Sums>(read_cluster(in_block(shared_address(shared) + offset, rank + i % 2)));
-        }
-        CKGEN_UNROLL
-        for (int i = 0; i < 2 * kTogether * kLength; ++i)
-          totals[i / kLength / 2].at[i % kLength] += parts[i / kLength].at[i % kLength];
-      }
-      CKGEN_UNROLL
-      for (int i = 0; i < kTogether; ++i) {
-        const u32 index = first + i * stride;
-        const Run run =
-            output.run_at(work.tile.batch, work.row + index / kRunsPerRow, work.column + index % kRunsPerRow * kLength);
-        if (index < runs && run.valid > 0) output.finish(run, totals[i]);
-      }
+    for (; k_tiles > 0; --k_tiles, ring.step()) {
+      sleep_on_mbarrier(ring.full(), ring.parity);
+      wave_barrier();
+      Ring::release(ring.empty());
     }
   }
 
@@ -166,12 +142,14 @@ struct TmaPipeline {
       // so a group must not look at its stages before the other has been through its own.
       if (Config::kAlternates && item != cluster_index())
         group ? named_barrier<2>(kConsumerThreads) : named_barrier<1>(kConsumerThreads);
-      consumer.multiply(ring, work.k_tiles, [&] {
+      const bool is_idle = !consumer.must_multiply(work);
+      if (is_idle) pass_stages(ring, work.k_tiles);
+      consumer.multiply(ring, is_idle ? 0 : work.k_tiles, [&] {
         if (Config::kAlternates && item + cluster_count() < args.gemm.grid.items)
           group ? pass_named_barrier<1>(kConsumerThreads) : pass_named_barrier<2>(kConsumerThreads);
       });
       if constexpr (Config::kCanSplitInCluster) {
-        if (splits_in_cluster(args)) return reduce_in_cluster(args, output, work, consumer, shared);
+        if (splits_in_cluster(args) && !Split::gather(args, consumer, work, shared, warp)) return;
       }
       consumer.write(work);
     }
@@ -180,7 +158,8 @@ struct TmaPipeline {
 
   static CKGEN_DEVICE void run(const TmaArguments& args) {
     char* shared = shared_memory<Config::kSharedBytes>();
-    const Ring ring{shared_address(shared)};
+    // Hidden from the compiler, which would work the address out anew, and slowly, in every lap of a main loop.
+    const Ring ring{u32(warp_uniform(shared_address(shared)))};
     const int warp = warp_uniform(thread_index() / kWaveSize);
     if (thread_index() == kWaveSize && args.has_out_map) prefetch_map(args.out);
     if (thread_index() < Config::kStages) {
@@ -189,14 +168,18 @@ struct TmaPipeline {
       init_mbarrier(slot.empty(), kWarpsPerTile * Ring::kCluster);
       publish_mbarriers();
     }
+    if (splits_in_cluster(args) && thread_index() / kWaveSize == 2 && lane_index() < 4 * kGroups) {
+      init_mbarrier(Split::barrier_of(shared, lane_index()), 1);
+      publish_mbarriers();
+    }
     block_barrier();
     if (Ring::kCluster > 1) cluster_rendezvous();
 
     // No block leaves while another may still reach into its shared memory.
-    const bool has_peers = Ring::kCluster > 1 || splits_in_cluster(args);
+    const bool has_peers = Ring::kCluster > 1;
     if (warp >= 4 * kGroups) {
       if constexpr (Config::kMovesRegisters) give_up_registers<Config::kProducerRegisters>();
-      if (warp == 4 * kGroups) feed(args, ring);
+      feed(args, ring, warp);
       wave_barrier();
       if (splits_in_cluster(args)) cluster_rendezvous();
       if (has_peers) cluster_rendezvous();

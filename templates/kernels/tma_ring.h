@@ -1,6 +1,7 @@
 // The ring of stages between the thread that loads tiles and the warps that multiply them.
 #pragma once
 
+#include "tile_order.h"
 #include "tma_tile.h"
 
 namespace ckgen {
@@ -35,9 +36,13 @@ struct Ring {
     stage = (stage + steps) % kStages;
   }
 
+  // In a cluster the blocks that share loads are neighbours, and each such team may sum another split of K.
+  static CKGEN_DEVICE u32 split_in_cluster() { return rank_in_cluster() / kCluster; }
+  static CKGEN_DEVICE u32 first_of_team() { return Config::kCanSplitInCluster ? split_in_cluster() * kCluster : 0; }
+
   // Called by a whole warp.
   static CKGEN_DEVICE void release(u32 empty) {
-    if (lane_index() < kCluster) kCluster == 1 ? arrive(empty) : arrive_in_block(empty, lane_index());
+    if (lane_index() < kCluster) kCluster == 1 ? arrive(empty) : arrive_in_block(empty, first_of_team() + lane_index());
   }
 };
 

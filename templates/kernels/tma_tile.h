@@ -23,26 +23,24 @@ struct TmaTile {
     return along / kLineLength * kSlabBytes + line * kLineBytes + along % kLineLength * kElementBytes;
   }
 
-  // Lays a tile down as TMA would, from a matrix at any alignment. A whole warp calls it.
+  // Lays a tile down as TMA would, from a matrix at any alignment. A whole warpgroup calls it.
   static CKGEN_DEVICE void copy(u32 tile, const Matrix& matrix, int batch, int row, int rows, int k, int depth) {
-    constexpr int kLinesAtOnce = kWaveSize / kLineLength;
-    const u32 along = lane_index() % kLineLength, first_line = lane_index() / kLineLength;
+    constexpr int kLinesAtOnce = 128 / kLineLength, kLinesPerTurn = 16;
+    const u32 thread = u32(thread_index()) % 128, along = thread % kLineLength, first_line = thread / kLineLength;
     const i64 pitch = (kContiguousK ? matrix.row_stride : matrix.column_stride) * kElementBytes;
-    const int lines = kContiguousK ? lesser(rows - row, Operand::kRows) : depth - k;
-    const int length = kContiguousK ? depth - k : rows - row;
-    const char* corner =
-        element<typename Config::In>(matrix, batch, row, k) + first_line * pitch + along * kElementBytes;
+    const int lines = (kContiguousK ? lesser(rows - row, Operand::kRows) : depth - k) - first_line;
+    const int length = (kContiguousK ? depth - k : rows - row) - along;
+    const char* from = element<typename Config::In>(matrix, batch, row, k) + first_line * pitch + along * kElementBytes;
+    const u32 first = tile + first_line * kLineBytes + (along * kElementBytes ^ first_line * kChunkBytes);
     CKGEN_ROLLED
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      const char* from = corner + slab * kLineBytes;
-      const int inside = slab * kLineLength + int(along) < length ? lines - first_line : 0;
-      CKGEN_ROLLED
-      for (int line = 0; line < (kContiguousK ? lines : Config::kTileK); line += 8) {
-        const u32 to = tile + slab * kSlabBytes + (line + first_line) * kLineBytes;
+    for (int line = 0; line < (kContiguousK ? lines : Config::kTileK); line += kLinesPerTurn) {
+      CKGEN_UNROLL
+      for (int i = 0; i < kLinesPerTurn; i += kLinesAtOnce, from += kLinesAtOnce * pitch) {
+        const u32 to = (first ^ i % 8 * kChunkBytes) + (line + i) * kLineBytes;
         CKGEN_UNROLL
-        for (int i = 0; i < 8; i += kLinesAtOnce, from += kLinesAtOnce * pitch)
-          copy_element<kElementBytes>(to + i * kLineBytes + (along * kElementBytes ^ (i + first_line) * kChunkBytes),
-                                      from, line + i < inside);
+        for (int slab = 0; slab < kSlabs; ++slab)
+          copy_element<kElementBytes>(to + slab * kSlabBytes, from + slab * kLineBytes,
+                                      line + i < lines && slab * kLineLength < length);
       }
     }
   }

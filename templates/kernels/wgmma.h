@@ -17,6 +17,8 @@ struct WgmmaConsumer {
   static constexpr int kLayers =
       (kSwapped ? Config::kTileN : Config::kTileM) / (kWarpRows * Config::kWavesM * Config::kWavesN);
 
+  static constexpr int kSums = kLayers * Mma::kN / 2;
+
   Store store;
   const char* const shared;
   const int group_row, warp_row;  // of the left operand
@@ -29,9 +31,11 @@ struct WgmmaConsumer {
         group_row(warp / 4 * kLayers * 64),
         warp_row(group_row + (Config::kLeftFromRegisters ? warp % 2 * 8 + warp % 4 / 2 * 32 : warp % 4 * kWarpRows)) {}
 
+  CKGEN_DEVICE typename Config::Sum& sum(int i) { return sums[i / (Mma::kN / 2)][i % (Mma::kN / 2)]; }
+
   CKGEN_DEVICE void clear() {
     CKGEN_UNROLL
-    for (int i = 0; i < kLayers * Mma::kN / 2; ++i) sums[i / (Mma::kN / 2)][i % (Mma::kN / 2)] = 0;
+    for (int i = 0; i < kSums; ++i) sum(i) = 0;
     pin(sums);
   }
 
@@ -124,13 +128,14 @@ struct WgmmaConsumer {
   CKGEN_DEVICE int row_of(int layer) const { return kSwapped ? 0 : warp_row + 64 * layer; }
   CKGEN_DEVICE int column_of(int layer) const { return kSwapped ? warp_row + 64 * layer : 0; }
 
-  // Calls `put(row, column, values)` for this lane's sums, by their place in the tile.
-  template <class Put>
-  CKGEN_DEVICE void scatter(Put put) const {
-    CKGEN_UNROLL
-    for (int layer = 0; layer < kLayers; ++layer)
-      Store::template scatter<Mma::kN>(
-          sums[layer], 0, [&](int r, int c, auto values) { put(row_of(layer) + r, column_of(layer) + c, values); });
+  CKGEN_DEVICE bool reaches_c(const Work& work, int left_row) const {
+    const GemmArguments& args = store.args.gemm;
+    return work.row + (kSwapped ? 0 : left_row) < args.m && work.column + (kSwapped ? left_row : 0) < args.n;
+  }
+  CKGEN_DEVICE bool has_sums_in(const Work& work) const { return reaches_c(work, warp_row); }
+  // The warps of a group can only multiply together.
+  CKGEN_DEVICE bool must_multiply(const Work& work) const {
+    return Config::kWavesM * Config::kWavesN * Ring::kCluster == 4 || reaches_c(work, group_row);
   }
 
   CKGEN_DEVICE void write(const Work& work) {

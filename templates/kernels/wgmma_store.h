@@ -98,16 +98,18 @@ struct WgmmaStore {
 
   // C = alpha * sums. They are converted in place, and leave in panels of 128-byte lines.
   CKGEN_DEVICE void write_plain(const Sums& sums, int batch, int row, int column) {
-    constexpr int kColumns = kLineBytes / sizeof(Out);
+    constexpr int kColumns = kLineBytes / sizeof(Out), kTaken = lesser(kColumns, kWidth);
     CKGEN_UNROLL
-    for (int first = 0; first < kWidth; first += kColumns) {
-      if (column + first >= args.gemm.n) break;
+    for (int next = 0; next < kWidth; next += kColumns) {
+      if (column + next >= args.gemm.n) break;
+      // TMA stores whole panels, so the last one repeats some columns rather than fall short.
+      const int first = lesser(next, kWidth - kTaken);
       char* panel = staging + (panel_offset ^= kPanelBytes);
       wait_for_stores<1>();
       wave_barrier();
       if constexpr (sizeof(Out) == 2) {
         CKGEN_UNROLL
-        for (int c = 0; c < lesser(kColumns, kWidth - first); c += 16) {
+        for (int c = 0; c < kTaken; c += 16) {
           Pack<Pack<Out, 2>, 4> pairs;
           CKGEN_UNROLL
           for (int i = 0; i < 4; ++i)
@@ -120,7 +122,7 @@ struct WgmmaStore {
           store<kShared>(panel + swizzled(r, c * sizeof(Out)), scaled(pair.at[0], pair.at[1]));
         });
       }
-      if (first + kColumns <= kWidth && args.has_out_map) {
+      if (kTaken == kColumns && args.has_out_map) {
         publish_to_tma();
         wave_barrier();
         if (lane_index() == 0) store_box(args.out, {column + first, row, batch}, shared_address(panel));
@@ -128,8 +130,7 @@ struct WgmmaStore {
         wave_barrier();
         constexpr int kRows = Config::kSpareRegisters >= 16 ? 4 : 2;
         CKGEN_ROLLED
-        for (int r = 0; r < kWarpRows; r += 4 * kRows)
-          copy_rows<kRows>(panel, batch, row, r, column + first, lesser(kColumns, kWidth - first));
+        for (int r = 0; r < kWarpRows; r += 4 * kRows) copy_rows<kRows>(panel, batch, row, r, column + first, kTaken);
       }
       commit_stores();
     }

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from ckgen.errors import either
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules, tma_fed
-from ckgen.spec.gemm.instance import Choice
+from ckgen.spec.gemm.instance import Choice, Operand
 from ckgen.spec.gemm.tma_fed import GROUP_WAVES, LINE_BYTES, TmaFedInstance
 
 _KINDS = {"f32": "fma", "f64": "mma"}
 _WORKING_REGISTERS = 80  # fragments and addresses
+_MOST_SUMS_BESIDE_B = 96
+_LEAST_ROWS = 16  # of a wave
 _MOST_LINES = 4  # across a wave's tile, so that a fragment of it fits the wave's room in shared memory
 
 
@@ -17,12 +19,25 @@ _MOST_LINES = 4  # across a wave's tile, so that a fragment of it fits the wave'
 class TmaInstance(TmaFedInstance):
     @property
     def takes_unaligned(self) -> bool:
-        return self.cluster.size == 1
+        return self.cluster.size == 1 and not self._transposes_b
+
+    @property
+    def _sum_registers(self) -> int:
+        lanes = self.waves.size * self.target.family.wave_size
+        return self.tile.m * self.tile.n * self.types.input.size // 4 // lanes
 
     @property
     def needed_registers(self) -> int:
-        lanes = self.waves.size * self.target.family.wave_size
-        return self.tile.m * self.tile.n * self.types.input.size // 4 // lanes + _WORKING_REGISTERS
+        return self._sum_registers + _WORKING_REGISTERS
+
+    @property
+    def _transposes_b(self) -> bool:
+        """FMA holds four steps of an operand with K contiguous. Beside many sums, there is no room for B's."""
+        is_crowded = self.instruction.kind == "fma" and self._sum_registers > _MOST_SUMS_BESIDE_B
+        return is_crowded and self.operands[1].contiguous_k
+
+    def loads_contiguous_k(self, operand: Operand) -> bool:
+        return operand.contiguous_k and not (operand.name == "B" and self._transposes_b)
 
 
 def derive(choice: Choice) -> TmaInstance:
@@ -39,8 +54,10 @@ def derive(choice: Choice) -> TmaInstance:
     grids = [
         Grid(down, count // down)
         for count in counts
-        for down in (1, 2, 4, 8)
-        if down <= count and tile.m % (down * line) == 0 and tile.n % (count // down * line) == 0
+        for down in (8, 4, 2, 1)
+        if down <= count
+        and tile.m % (down * line if down > 1 else _LEAST_ROWS) == 0
+        and tile.n % (count // down * line) == 0
         if tile.n <= count // down * line * _MOST_LINES
     ]
     if not grids:

@@ -8,7 +8,7 @@ from ckgen.errors import either
 from ckgen.hardware.instructions import Instruction
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules
-from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, GemmInstance, Operand
+from ckgen.spec.gemm.instance import Choice, GemmInstance, Operand
 from ckgen.spec.instance import NVIDIA_RESERVED_BYTES, register_limit
 
 LINE_BYTES = 128  # TMA's widest swizzle
@@ -20,8 +20,8 @@ _BARRIER_BYTES = 16  # per stage
 _MOST_STAGES, _MOST_DERIVED_STAGES = 32, 12
 _CLUSTER_SIZES = (1, 2, 4)
 _MARGIN_REGISTERS = 16  # a second block is not worth a spill
-# Per lane of the producer and of a consumer, by the number of consumer warpgroups.
-_REGISTERS = {1: (255, 255), 2: (40, 232), 3: (32, 160)}
+# Per lane of the producer and of a consumer, by the number of consumer warpgroups and of blocks on a unit.
+_REGISTERS = {(1, 1): (255, 255), (1, 2): (40, 216), (2, 1): (40, 232), (3, 1): (32, 160)}
 
 
 class Box(NamedTuple):
@@ -82,24 +82,28 @@ class TmaFedInstance(GemmInstance):
     @property
     def moves_registers(self) -> bool:
         """From the producer to the consumers. That works only between whole warpgroups."""
-        return self.threads % (GROUP_WAVES * self.target.family.wave_size) == 0
+        is_whole = self.threads % (GROUP_WAVES * self.target.family.wave_size) == 0
+        return is_whole and self.groups * self.blocks_per_unit > 1
 
     @property
     def producer_registers(self) -> int:
-        return _REGISTERS[self.groups][0]
+        return _REGISTERS[self.groups, self.blocks_per_unit][0]
 
     @property
     def consumer_registers(self) -> int:
         if self.moves_registers:
-            return _REGISTERS[self.groups][1]
+            return _REGISTERS[self.groups, self.blocks_per_unit][1]
         return register_limit(self.target, self.threads * self.blocks_per_unit) // 8 * 8
 
     @property
+    def split_slots(self) -> int:
+        """How many waves' sums fit where the stages were, for blocks that split K inside their cluster."""
+        sums = self.tile.m * self.tile.n * self.types.input.sum.size // self.waves.size
+        return 0 if self.alternates else self.stages * self.stage_bytes // sums
+
+    @property
     def can_split_in_cluster(self) -> bool:
-        """The tile's sums must fit where its stages were."""
-        sums = self.kernel_tile.m * (self.kernel_tile.n * self.types.input.sum.size + CHUNK_BYTES)
-        fits = sums <= self.shared_bytes - _BARRIER_BYTES * self.stages
-        return fits and self.cluster.size == 1 and not self.alternates
+        return 2 * self.split_slots >= self.waves.size
 
     @property
     def can_be_emulated(self) -> bool:
@@ -142,6 +146,19 @@ def _require_cluster(draft: TmaFedInstance) -> None:
             )
 
 
+def _producers_and_blocks(draft: TmaFedInstance, most_blocks: int) -> tuple[int, int]:
+    """The producer's waves, and how many blocks then fit the registers of a compute unit."""
+    wanted, counts = draft.needed_registers + _MARGIN_REGISTERS, range(2, most_blocks + 1)
+    if draft.takes_unaligned:
+        # Its copies take turns with the products, so each SIMD gets an equal share of them.
+        fitting = [count for count in counts if wanted <= _REGISTERS.get((draft.groups, count), (0, 0))[1]]
+        return GROUP_WAVES, max(fitting, default=1)
+    # One wave can feed consumers that need no registers from it, and then several blocks may fit a unit.
+    threads = (draft.groups * GROUP_WAVES + 1) * draft.target.family.wave_size
+    blocks = max((count for count in counts if wanted <= register_limit(draft.target, threads * count)), default=1)
+    return GROUP_WAVES if blocks == 1 and draft.groups > 1 else 1, blocks
+
+
 def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: list[Grid]) -> Kind:
     """`grids` are the waves that can share the tile, best first."""
     target = choice.target
@@ -164,7 +181,7 @@ def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: li
         blocks_per_unit=1,
     )
     _require_cluster(draft)
-    rules.require_registers(choice, draft.waves, draft.needed_registers, _REGISTERS[draft.groups][1])
+    rules.require_registers(choice, draft.waves, draft.needed_registers, _REGISTERS[draft.groups, 1][1])
 
     consumers = draft.groups * GROUP_WAVES
     staging, stage = consumers * STAGING_BYTES, draft.stage_bytes + _BARRIER_BYTES
@@ -172,15 +189,7 @@ def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: li
     shared_bytes = staging + stages * stage
     rules.require_shared(choice, shared_bytes, LINE_BYTES // choice.types.input.size)
 
-    # One wave can feed consumers that need no registers from it, and then several blocks may fit a unit.
-    threads = (consumers + 1) * target.family.wave_size
     most = (target.shared_bytes + NVIDIA_RESERVED_BYTES) // (shared_bytes + NVIDIA_RESERVED_BYTES)
-    fitting = [
-        count
-        for count in range(1, most + 1)
-        if draft.needed_registers + _MARGIN_REGISTERS <= register_limit(target, threads * count)
-    ]
-    blocks = max(fitting, default=1)
-    if blocks == 1 and draft.groups > 1:
-        threads = (consumers + GROUP_WAVES) * target.family.wave_size
+    producers, blocks = _producers_and_blocks(draft, most)
+    threads = (consumers + producers) * target.family.wave_size
     return replace(draft, stages=stages, threads=threads, shared_bytes=shared_bytes, blocks_per_unit=blocks)

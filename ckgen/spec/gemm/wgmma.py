@@ -33,10 +33,6 @@ class WgmmaInstance(TmaFedInstance):
         return _left_from_registers(self)
 
     @property
-    def can_split_in_cluster(self) -> bool:
-        return super().can_split_in_cluster and not self.left_from_registers
-
-    @property
     def sides(self) -> tuple[Operand, Operand]:
         """The instruction's left and right operands."""
         a, b = self.operands

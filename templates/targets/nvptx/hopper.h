@@ -8,6 +8,10 @@ namespace ckgen {
 
 CKGEN_DEVICE u32 shared_address(const char* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+CKGEN_DEVICE const char* shared_pointer(u32 address) {
+  return static_cast<const char*>(__cvta_shared_to_generic(address));
+}
+
 #define CKGEN_SPECIAL_REGISTER(name, ptx)        \
   CKGEN_DEVICE u32 name() {                      \
     u32 value;                                   \
@@ -35,10 +39,6 @@ CKGEN_DEVICE int fresh_lane_index() {
 
 CKGEN_DEVICE int warp_uniform(int value) { return __shfl_sync(0xffffffff, value, 0); }
 
-CKGEN_DEVICE void cluster_barrier() {
-  asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
-}
-
 // Only meets: it does not wait for earlier stores to drain.
 CKGEN_DEVICE void cluster_rendezvous() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
@@ -49,13 +49,12 @@ CKGEN_DEVICE u32 in_block(u32 address, u32 rank) {
   return address;
 }
 
-CKGEN_DEVICE Pack<u32, 4> read_cluster(u32 address) {
-  Pack<u32, 4> words;
-  asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
-               : "r"(address)
-               : "memory");
-  return words;
+// To another block, whose `barrier` counts the bytes as they land.
+CKGEN_DEVICE void send_chunk(u32 to, const Pack<u32, 4>& words, u32 barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+      "r"(words.at[0]), "r"(words.at[1]), "r"(words.at[2]), "r"(words.at[3]), "r"(barrier)
+      : "memory");
 }
 
 template <int Id>
@@ -72,12 +71,27 @@ CKGEN_DEVICE void init_mbarrier(u32 barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
+// Frees its memory for other uses.
+CKGEN_DEVICE void retire_mbarrier(u32 barrier) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 CKGEN_DEVICE void publish_mbarriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
 CKGEN_DEVICE void wait_mbarrier(u32 barrier, u32 parity) {
   asm volatile(
       "{.reg .pred done;\n"
       "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+      "@!done bra retry;}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+// For long waits. Polling would take a tenth of the instruction slots from the warps on the same SIMD.
+CKGEN_DEVICE void sleep_on_mbarrier(u32 barrier, u32 parity) {
+  asm volatile(
+      "{.reg .pred done;\n"
+      "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1, 100000;\n"
       "@!done bra retry;}" ::"r"(barrier),
       "r"(parity)
       : "memory");
@@ -136,6 +150,21 @@ CKGEN_DEVICE void hold_for_copies(u32 barrier) {
 
 CKGEN_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// Of 4, 8 or 16 bytes. The compiler would branch around each such store, and so run them one after another.
+template <class Values>
+CKGEN_DEVICE void store_if(bool is_inside, char* to, const Values& values) {
+  constexpr int kWords = sizeof(Values) / 4;
+  const auto words = bit_cast<Pack<u32, kWords>>(values);
+#define CKGEN_STORE_IF(store)                                                                                          \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p " store ";}" ::"r"(int(is_inside)), "l"(to), "r"(words.at[0]), \
+               "r"(words.at[1 % kWords]), "r"(words.at[2 % kWords]), "r"(words.at[3 % kWords])                         \
+               : "memory")
+  if constexpr (kWords == 1) CKGEN_STORE_IF("st.global.b32 [%1], %2");
+  if constexpr (kWords == 2) CKGEN_STORE_IF("st.global.v2.b32 [%1], {%2, %3}");
+  if constexpr (kWords == 4) CKGEN_STORE_IF("st.global.v4.b32 [%1], {%2, %3, %4, %5}");
+#undef CKGEN_STORE_IF
+}
+
 CKGEN_DEVICE void store_box(const TensorMap& map, Corner at, u32 from) {
   asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
                "r"(at.along), "r"(at.line), "r"(at.batch), "r"(from)
@@ -184,6 +213,9 @@ CKGEN_DEVICE void pin(T (&sums)[N]) {
   CKGEN_UNROLL
   for (int i = 0; i < N; ++i) pin(sums[i]);
 }
+
+// The assembler moves nothing across a profiler's event, which otherwise does nothing.
+CKGEN_DEVICE void fence_schedule() { asm volatile("pmevent 0;" ::: "memory"); }
 
 template <int Registers>
 CKGEN_DEVICE void give_up_registers() {
