@@ -45,7 +45,7 @@ def _fastest(variants: list[Multiply], operands: Operands, checker: Checker) -> 
     rough = [single_call_microseconds(partial(variant, *operands[1])) for variant in right]
     hopeful = [variant for variant, time in zip(right, rough, strict=True) if time < 1.3 * min(rough) + 100]
     calls = {str(index): _on_sets(variant, operands) for index, variant in enumerate(hopeful)}
-    times = time_side_by_side(calls, len(operands), rounds=1)
+    times = time_side_by_side(calls, len(operands), rounds=3, settling_rounds=0)
     return hopeful[int(min(times, key=times.__getitem__))]
 
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--tune", type=float, metavar="SECONDS", help="also tune, for this long per problem")
     parser.add_argument("--vendor-only", action="store_true", help="leave out the other peers")
     parser.add_argument("--draw-from", nargs="+", type=Path, metavar="LOG", help="also time shapes from these logs")
-    parser.add_argument("--count", type=int, default=40, help="how many shapes to draw")
+    parser.add_argument("--count", type=int, help="how many shapes to draw; by default, all")
     parser.add_argument("--seed", type=int, default=0, help="of the draw")
     parser.add_argument("--json", type=Path, help="write the times here")
     parser.add_argument("--plot", type=Path, help="draw them here")

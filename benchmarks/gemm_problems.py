@@ -39,7 +39,7 @@ def listed_problems() -> list[Problem]:
     return [Problem(row[0], row[1], row[2], *map(int, row[3:])) for row in rows]
 
 
-def drawn_problems(logs: Sequence[Path], count: int, seed: int) -> list[Problem]:
+def drawn_problems(logs: Sequence[Path], count: int | None, seed: int) -> list[Problem]:
     """A random sample of the logs' shapes that are not in the list, taking the logs in turn."""
     generator, seen = random.Random(seed), {problem[1:] for problem in listed_problems()}
     pools = []

@@ -1,6 +1,7 @@
 """The timing method: rotate operands past the cache, replay graphs, alternate the rivals, take medians."""
 
 import math
+import random
 import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -50,15 +51,20 @@ def _microseconds(graph: Any, replays: int) -> float:
     return single_call_microseconds(lambda: [graph.replay() for _ in range(replays)]) / replays
 
 
-def time_side_by_side(calls: Mapping[str, Callable[[int], object]], sets: int, rounds: int = 7) -> dict[str, float]:
+def time_side_by_side(
+    calls: Mapping[str, Callable[[int], object]], sets: int, rounds: int = 7, settling_rounds: int = 7
+) -> dict[str, float]:
     """The median microseconds of each call, which takes the number of an operand set."""
     graphs = {name: graph_of(call, sets) for name, call in calls.items()}
     replays = {name: math.ceil(_SAMPLE_MICROSECONDS / _microseconds(graph, 1)) for name, (graph, _) in graphs.items()}
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    names = list(calls)
-    for turn in range(rounds):
-        # The clock falls as the chip heats, so no rival always goes first.
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+    order = random.Random(0)
+    # The first rounds do not count: they bring the clock down to what the power limit allows.
+    for turn in range(-settling_rounds, rounds):
+        # One rival's draw of power slows the next, so none always follows the same one.
+        for name in order.sample(list(calls), len(calls)):
             graph, count = graphs[name]
-            samples[name].append(_microseconds(graph, replays[name]) / count)
+            microseconds = _microseconds(graph, replays[name]) / count
+            if turn >= 0:
+                samples[name].append(microseconds)
     return {name: statistics.median(times) for name, times in samples.items()}

@@ -16,6 +16,7 @@ _ROTATED_BYTES = 200e6
 _MOST_SETS = 256
 _LEAST_CALLS = 4
 _SAMPLE_MICROSECONDS = 2000
+_SETTLING_MICROSECONDS = 100_000
 _SET_ALIGNMENT = 512
 
 
@@ -58,6 +59,13 @@ class Graph:
         if replays > 1:
             self.replay(timing_stream(self.device))  # keeps the GPU busy while the host enqueues the rest
         return self._microseconds(replays) / (replays * self.calls)
+
+
+def settle(graphs: Sequence[Graph]) -> None:
+    """Runs them until the clock has met the power limit. A short burst would favour a wasteful kernel."""
+    spent = 0.0
+    while graphs and spent < _SETTLING_MICROSECONDS:
+        spent += sum(max(graph.sample() * graph.calls, _SAMPLE_MICROSECONDS) for graph in graphs)
 
 
 def sample_in_turns(graphs: Sequence[Graph], rounds: int = ROUNDS) -> list[list[float]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ckgen.compile.cache import Entry
-from ckgen.ops.timing import Graph, Rotation, sample_in_turns
+from ckgen.ops.timing import Graph, Rotation, sample_in_turns, settle
 from ckgen.runtime.planner import Plan
 from ckgen.runtime.registry import open_device
 from ckgen.tuning.candidate import Candidate
@@ -51,8 +51,16 @@ class Bench:
                 self._graphs[rival] = self._torch and vendor_graph(self._torch, self._subject, self._device, sets)
         return self._graphs[rival]
 
+    def time(self, candidate: Candidate, rounds: int) -> list[float]:
+        """Its microseconds in each round of a short burst."""
+        graph = self._graph(candidate)
+        assert graph
+        return sample_in_turns([graph], rounds)[0]
+
     def race(self, rivals: Sequence[Rival], rounds: int) -> list[list[float]]:
-        """Each one's microseconds in each round; none for a vendor that is not there."""
+        """Each one's microseconds in each round, under a lasting load; none for a vendor that is not there."""
         graphs = [self._graph(rival) for rival in rivals]
-        samples = iter(sample_in_turns([graph for graph in graphs if graph], rounds))
+        present = [graph for graph in graphs if graph]
+        settle(present)
+        samples = iter(sample_in_turns(present, rounds))
         return [next(samples) if graph else [] for graph in graphs]

@@ -15,7 +15,7 @@ from ckgen.tuning.trials import Trials
 
 _SCREENING_ROUNDS, _SEMIFINAL_ROUNDS = 2, 5
 _SEMIFINALISTS = 6
-_SEMIFINAL_SLACK = 1.15  # a first timing is this uncertain, since the clock moves with the heat
+_SEMIFINAL_SLACK = 1.15  # a first timing is this uncertain
 _SPLIT_LEADERS = 3
 _LEAST_GAIN = 0.005
 _MOST_EMULATED_TRIES = 8
@@ -60,10 +60,15 @@ class Contest:
         return None
 
     def _time(self, plan: Plan) -> None:
-        if Candidate.of(plan) not in self.tried:
-            self._admit(plan)
-            if samples := self._trials.time(plan, _SCREENING_ROUNDS):
-                self._times[plan] = min(samples)
+        if Candidate.of(plan) in self.tried:
+            return
+        self._admit(plan)
+        if not (samples := self._trials.time(plan, _SCREENING_ROUNDS)):
+            return
+        # The clock moves with the load by more than candidates differ, so the untuned choice is the yardstick.
+        untuned = self._search.untuned
+        now = self._trials.time(untuned, _SCREENING_ROUNDS) if untuned in self._times else []
+        self._times[plan] = min(samples) * (self._times[untuned] / min(now) if now else 1)
 
     def _fastest(self) -> list[Plan]:
         return sorted((plan for plan in self._times if not self._trials.is_rejected(plan)), key=self._times.__getitem__)

@@ -87,8 +87,7 @@ class Trials:
 
     def time(self, plan: Plan, rounds: int) -> list[float]:
         """Its microseconds in each round; none if it fails."""
-        samples = self._attempt(plan, "race", [Candidate.of(plan)], rounds, rounds=rounds)
-        return samples[0] if samples else []
+        return self._attempt(plan, "time", Candidate.of(plan), rounds, rounds=rounds) or []
 
     def race(self, plans: Sequence[Plan], rounds: int, with_vendor: bool = False) -> list[list[float]]:
         """As `time`, taking turns. The vendor's samples, if they are wanted, come last."""

@@ -85,3 +85,25 @@ def test_the_search_climbs_from_what_it_measured(problems, tmp_path):
     ]
     verdict = Contest(search, instant, instant, 0).by_measurement(opening, 1000, with_vendor=False)
     assert (verdict.winner.instance.tile, verdict.microseconds, verdict.untuned_microseconds) == (instant.goal, 10, 13)
+
+
+class Throttled(Instant):
+    """Its clock halves from the moment that the goal is first timed."""
+
+    slowdown = 1
+
+    def time(self, plan, rounds):
+        if plan.instance.tile == self.goal:
+            self.slowdown = 2
+        return [time * self.slowdown for time in super().time(plan, rounds)]
+
+
+def test_a_falling_clock_does_not_hide_the_fastest(problems, tmp_path):
+    spec = tmp_path / "one.yaml"
+    spec.write_text("op: gemm\ndtype: f16\nlayout: RCR\ntile: 64x64x32\n")
+    search = search_for(*problems("1024,1024,1024,f16"), spec)
+    opening = search.opening()
+    throttled = Throttled(next(plan.instance.tile for plan in opening if plan.instance.tile != Tile(64, 64, 32)))
+    search.neighbours = lambda seed: []
+    verdict = Contest(search, throttled, throttled, 0).by_measurement(opening, 1000, with_vendor=False)
+    assert verdict.winner.instance.tile == throttled.goal
