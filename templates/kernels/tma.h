@@ -30,7 +30,7 @@ struct RegisterConsumer {
   const int warp_row, warp_column;
   typename Warp::Sums sums;
 
-  CKGEN_DEVICE RegisterConsumer(const TmaArguments&, const Output<Config>& output, char*, char* staging, int warp)
+  CKGEN_DEVICE RegisterConsumer(const TmaArguments&, const Output<Config>& output, char* staging, int warp)
       : store{output, staging},
         warp_row(warp / Config::kWavesN * Warp::kRows),
         warp_column(warp % Config::kWavesN * Warp::kColumns) {}

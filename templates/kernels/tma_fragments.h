@@ -22,29 +22,22 @@ struct Fragments {
     return kContiguousK ? fragment * Lines + line : (fragment / kWidth * Lines + line) * kWidth + fragment % kWidth;
   }
 
-  static CKGEN_DEVICE constexpr u32 swizzled(u32 row, u32 k) {
-    return Tile::offset(row, k) ^ (kContiguousK ? row : k) % 8 * kChunkBytes;
-  }
-
   // Where a lane reads first in a tile.
   static CKGEN_DEVICE u32 lane_offset(u32 line) {
     // mma.sync takes one k from each of four lanes. This order of a line's 16 is free of bank conflicts whether
     // the lines run along K or across it.
     const u32 group = lane_index() % 4;
-    return swizzled(row(0, line), kUsesMma ? 2 * (2 * group + group / 2) + group % 2 : 0);
+    return Tile::swizzled(row(0, line), kUsesMma ? 2 * (2 * group + group / 2) + group % 2 : 0);
   }
 
   // A lap is an unrolled run of steps from `k` on. `tile` is the address of the warp's first row.
   static CKGEN_DEVICE u32 lap_at(u32 tile, u32 lane_offset, u32 k) { return tile + (lane_offset ^ Tile::offset(0, k)); }
 
   CKGEN_DEVICE void read(u32 lap, int step, int first = 0, int count = kCount) {
-    // The swizzle is linear in XOR. Bits that `lap` cannot have may be added instead, which a load does for free.
-    constexpr u32 kMixedBits = (kUsesMma ? 4 * kLineBytes : kLineBytes) - 1;
     Fragment(&values)[kCount] = held[step / kDepth % 2];
     CKGEN_UNROLL
     for (int f = first; f < first + count; f += kContiguousK ? 1 : kWidth) {
-      const u32 offset = swizzled(row(f, 0), step);
-      const char* from = shared_pointer(lap ^ (offset & kMixedBits)) + (offset & ~kMixedBits);
+      const char* from = moved<(kUsesMma ? 4 : 1) * kLineBytes>(lap, Tile::swizzled(row(f, 0), step));
       if constexpr (kContiguousK) {
         values[f] = load<Fragment, kShared>(from);
       } else {

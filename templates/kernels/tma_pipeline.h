@@ -126,8 +126,7 @@ struct TmaPipeline {
     prefetch(args);
     follow_previous_launch();
     const Output<Config> output{args.gemm};
-    Consumer consumer(args, output, shared, shared + Ring::kStagingOffset + warp * Ring::kStagingBytes,
-                      warp % kWarpsPerTile);
+    Consumer consumer(args, output, shared + Ring::kStagingOffset + warp * Ring::kStagingBytes, warp % kWarpsPerTile);
 
     int turn = 0;
     for (u32 item = cluster_index(); item < args.gemm.grid.items; item += cluster_count(), turn ^= 1) {

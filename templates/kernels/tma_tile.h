@@ -6,6 +6,13 @@
 
 namespace ckgen {
 
+// A lane's swizzled address, moved by a constant swizzled offset. The swizzle is linear in XOR, but only the bits
+// below `Mixed` need that. The rest are added, which a load does for free.
+template <u32 Mixed>
+CKGEN_DEVICE const char* moved(u32 address, u32 offset) {
+  return shared_pointer(address ^ offset % Mixed) + offset / Mixed * Mixed;
+}
+
 // A tile is a row of slabs, each a stack of swizzled 128-byte lines. With K contiguous, a line is a part of
 // one row. Otherwise it is one k of several rows. The blocks that share a tile each load a part of every slab.
 // Rows past the matrix are not loaded: whatever lies in their place only reaches sums that are never stored.
@@ -21,6 +28,10 @@ struct TmaTile {
   static CKGEN_DEVICE constexpr u32 offset(u32 row, u32 k) {
     const u32 along = kContiguousK ? k : row, line = kContiguousK ? row : k;
     return along / kLineLength * kSlabBytes + line * kLineBytes + along % kLineLength * kElementBytes;
+  }
+
+  static CKGEN_DEVICE constexpr u32 swizzled(u32 row, u32 k) {
+    return offset(row, k) ^ (kContiguousK ? row : k) % 8 * kChunkBytes;
   }
 
   // Lays a tile down as TMA would, from a matrix at any alignment. A whole warpgroup calls it.

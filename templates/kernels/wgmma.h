@@ -20,14 +20,11 @@ struct WgmmaConsumer {
   static constexpr int kSums = kLayers * Mma::kN / 2;
 
   Store store;
-  const char* const shared;
   const int group_row, warp_row;  // of the left operand
   typename Store::Sums sums[kLayers];
 
-  CKGEN_DEVICE WgmmaConsumer(const TmaArguments& args, const Output<Config>& output, char* shared, char* staging,
-                             int warp)
+  CKGEN_DEVICE WgmmaConsumer(const TmaArguments& args, const Output<Config>& output, char* staging, int warp)
       : store{args, output, staging},
-        shared(shared),
         group_row(warp / 4 * kLayers * 64),
         warp_row(group_row + (Config::kLeftFromRegisters ? warp % 2 * 8 + warp % 4 / 2 * 32 : warp % 4 * kWarpRows)) {}
 
@@ -78,15 +75,13 @@ struct WgmmaConsumer {
   }
 
   // The tf32 instruction cannot read B across K. With B on the left it may come from registers, in any order.
-  CKGEN_DEVICE void add_stage_from_registers(const Ring& ring) {
+  CKGEN_DEVICE void add_stage_from_registers(const Ring& ring, u32 lane_offset) {
     constexpr int kSteps = kTileK / Mma::kK;
-    const char* tile = shared + ring.offset() + Ring::A::kBytes;
     Pack<u32, 2> left[kLayers * kSteps][2];
     CKGEN_UNROLL
     for (int i = 0; i < 2 * kLayers * kSteps; ++i) {
-      const u32 row = warp_row + i / (2 * kSteps) * 64 + Store::with_gap(Store::chosen_row()),
-                k = i % (2 * kSteps) * 4 + lane_index() % 4;
-      left[i / 2][i % 2] = load<Pack<u32, 2>, kShared>(tile + (Ring::B::offset(row, k) ^ k % 8 * kChunkBytes));
+      const u32 offset = Ring::B::swizzled(i / (2 * kSteps) * 64, i % (2 * kSteps) * 4);
+      left[i / 2][i % 2] = load<Pack<u32, 2>, kShared>(moved<kLineBytes>(ring.b() + lane_offset, offset));
     }
     begin_wgmma();
     CKGEN_UNROLL
@@ -102,13 +97,15 @@ struct WgmmaConsumer {
   template <class HandOver>
   CKGEN_DEVICE void multiply(Ring& ring, int k_tiles, HandOver hand_over) {
     u32 held = 0;  // the barrier of the stage whose products are in flight
+    i32 lane_offset = Ring::B::swizzled(warp_row + Store::with_gap(Store::chosen_row()), lane_index() % 4);
+    if constexpr (Config::kLeftFromRegisters) pin(lane_offset);  // or every stage would work it out anew
     CKGEN_ROLLED
     for (; k_tiles > 0; --k_tiles, ring.step()) {
       wait_mbarrier(ring.full(), ring.parity);
       if constexpr (Mma::kHasNarrowSums) {
         add_stage_in_runs(ring);
       } else if constexpr (Config::kLeftFromRegisters) {
-        add_stage_from_registers(ring);
+        add_stage_from_registers(ring, lane_offset);
       } else {
         begin_wgmma();
         CKGEN_UNROLL
