@@ -45,7 +45,7 @@ def _fastest(variants: list[Multiply], operands: Operands, checker: Checker) -> 
     rough = [single_call_microseconds(partial(variant, *operands[1])) for variant in right]
     hopeful = [variant for variant, time in zip(right, rough, strict=True) if time < 1.3 * min(rough) + 100]
     calls = {str(index): _on_sets(variant, operands) for index, variant in enumerate(hopeful)}
-    times = time_side_by_side(calls, len(operands), rounds=3, settling_rounds=0)
+    times = time_side_by_side(calls, len(operands), rounds=3)
     return hopeful[int(min(times, key=times.__getitem__))]
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 import statistics
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ ROTATED_BYTES = 200e6
 _MOST_SETS = 256
 _LEAST_CALLS = 4
 _SAMPLE_MICROSECONDS = 2000
+_SETTLING_SECONDS = 0.1
+_ORDER = random.Random(0)
 
 
 def operand_sets(bytes_per_set: int) -> int:
@@ -51,20 +54,19 @@ def _microseconds(graph: Any, replays: int) -> float:
     return single_call_microseconds(lambda: [graph.replay() for _ in range(replays)]) / replays
 
 
-def time_side_by_side(
-    calls: Mapping[str, Callable[[int], object]], sets: int, rounds: int = 7, settling_rounds: int = 7
-) -> dict[str, float]:
+def time_side_by_side(calls: Mapping[str, Callable[[int], object]], sets: int, rounds: int = 11) -> dict[str, float]:
     """The median microseconds of each call, which takes the number of an operand set."""
     graphs = {name: graph_of(call, sets) for name, call in calls.items()}
     replays = {name: math.ceil(_SAMPLE_MICROSECONDS / _microseconds(graph, 1)) for name, (graph, _) in graphs.items()}
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    order = random.Random(0)
-    # The first rounds do not count: they bring the clock down to what the power limit allows.
-    for turn in range(-settling_rounds, rounds):
+
+    def one_round() -> dict[str, float]:
         # One rival's draw of power slows the next, so none always follows the same one.
-        for name in order.sample(list(calls), len(calls)):
-            graph, count = graphs[name]
-            microseconds = _microseconds(graph, replays[name]) / count
-            if turn >= 0:
-                samples[name].append(microseconds)
-    return {name: statistics.median(times) for name, times in samples.items()}
+        order = _ORDER.sample(list(calls), len(calls))
+        return {name: _microseconds(graphs[name][0], replays[name]) / graphs[name][1] for name in order}
+
+    # These rounds do not count: they bring the clock down to what the power limit allows.
+    settled = time.monotonic() + _SETTLING_SECONDS
+    while time.monotonic() < settled:
+        one_round()
+    samples = [one_round() for _ in range(rounds)]
+    return {name: statistics.median(each[name] for each in samples) for name in calls}

@@ -36,7 +36,10 @@ def gemm_cases(instance: GemmInstance) -> list[GemmCase]:
         for count in (1, 2)
     ]
     # A cluster deals a tile out to its blocks by waves, evenly or not.
-    in_cluster = [GemmCase("split in a cluster", 1, m, n, 2 * count * k, split_k=count) for count in (2, 4, 7)]
+    in_cluster = [
+        GemmCase("split in a cluster", 1, cluster.m * m, cluster.n * n, 2 * count * k, split_k=count)
+        for count in (2, 4, 7)
+    ]
     return [
         GemmCase("CK's batched test", 3, 512, 256, 128, PACKED),
         GemmCase("one tile", 1, m, n, k, PACKED),

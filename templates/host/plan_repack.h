@@ -60,9 +60,9 @@ inline bool plan_repack(GemmProblem& problem, const GemmOperand (&operands)[2], 
   for (int i = 0; i < 2; ++i) {
     if (!needs_copy[i] || plan_copy(operands[i], problem.kernel, workspace, plan, i ? arguments.b : arguments.a))
       continue;
-    refuse(plan) << (i ? "b" : "a") << " needs an aligned copy, and with batch " << problem.batch
+    refuse(plan) << (i ? "b" : "a") << " needs an aligned or transposed copy, and with batch " << problem.batch
                  << " it has more than " << kMostWorkItems
-                 << " patches to copy. Align its lines to 16 bytes, or use the staged pipeline.";
+                 << " patches to copy. Use several calls, or the staged pipeline.";
     return false;
   }
   const i64 blocks = i64(arguments.a.blocks) + arguments.b.blocks;

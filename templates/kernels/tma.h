@@ -20,9 +20,10 @@ struct RegisterConsumer {
   // An FMA runs at full rate if one operand repeats the last one's and the others lie in different banks of
   // registers. A vector along K changes its bank with k, so that is the operand to repeat.
   static constexpr bool kRepeatsA = A::kContiguousK || !B::kContiguousK;
-  // If both are such vectors, conflicts remain in any order, and the compiler's own is best. The largest f64 tiles
-  // have no registers to read ahead into.
-  static constexpr bool kReadsAhead = kUsesMma ? kSums < 64 : !(A::kContiguousK && B::kContiguousK);
+  // If both are such vectors, conflicts remain in any order, and the compiler's own is best. Nor does every tile
+  // have the registers to read ahead into.
+  static constexpr bool kReadsAhead =
+      kUsesMma ? kSums < 64 : !(A::kContiguousK && B::kContiguousK) && kSums + A::kHeldAhead + B::kHeldAhead <= 216;
   // A whole stage of FMAs, unrolled, would not fit the instruction cache.
   static constexpr int kSteps = kUsesMma ? 4 : kSums > 64 ? 8 : 16, kLapK = kUsesMma ? 4 * kSteps : kSteps;
 
@@ -96,8 +97,9 @@ struct RegisterConsumer {
         if (kReadsAhead) {
           a.template read_ahead<kSteps>(lap.at[0], next.at[0], step);
           b.template read_ahead<kSteps>(lap.at[1], next.at[1], step);
-        } else if (step % A::kDepth == 0) {
-          a.read(lap.at[0], step), b.read(lap.at[1], step);
+        } else {
+          if (step % A::kDepth == 0) a.read(lap.at[0], step);
+          if (step % B::kDepth == 0) b.read(lap.at[1], step);
         }
         add(a, b, step);
       }

@@ -13,6 +13,8 @@ struct Fragments {
   static constexpr int kLines = Lines, kCount = Rows / Lines, kWidth = kChunkBytes / sizeof(T);
   // The steps that one read serves. mma.sync wants its rows side by side instead.
   static constexpr int kDepth = kContiguousK && !kUsesMma ? kWidth : 1;
+  // The most values that a lane holds at once when it reads ahead.
+  static constexpr int kHeldAhead = kCount * (kDepth == 1 ? 2 : 2 * kDepth - 1);
   using Fragment = Pack<T, kDepth>;
 
   Fragment held[2][kCount];

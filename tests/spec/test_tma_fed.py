@@ -39,6 +39,8 @@ def test_few_stages_leave_room_for_more_blocks():
         ({"tile": "128x128x32"}, "K = 32 is not a multiple of 64"),
         ({"tile": "512x64x64"}, "more than TMA loads at once"),
         ({"tile": "256x256x64"}, "registers per lane"),
+        ({"tile": "192x208x64"}, "a wgmma 208 wide.*at most 192x192"),
+        ({"tile": "240x192x64"}, "a wgmma 240 wide.*at most 192x192"),
         ({"tile": "128x256x64", "stages": 5}, "bytes of shared memory; sm90a has 232,448"),
         ({"tile": "128x128x64", "stages": 1}, "the ring holds 2 to 32"),
         ({"tile": "128x128x64", "cluster": "3x1"}, "cluster 3x1 is not 1, 2 or 4 blocks"),
@@ -48,7 +50,7 @@ def test_few_stages_leave_room_for_more_blocks():
         ({"tile": "128x128x64", "target": "gfx942"}, "no wgmma instruction on gfx942"),
         ({"tile": "128x128x32", "dtype": "f32"}, "f32 has no wgmma instruction"),
         ({"tile": "128x128x64", "pipeline": "tma"}, "pipeline tma is for f32 and f64"),
-        ({"tile": "48x48x32", "pipeline": "tma", "dtype": "f32"}, "multiples of 32x32"),
+        ({"tile": "48x48x32", "pipeline": "tma", "dtype": "f32"}, "multiples of 32x32, or.* of 16x32"),
     ],
 )
 def test_an_illegal_instance_is_refused_with_the_rule(fields, reason):

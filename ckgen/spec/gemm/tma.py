@@ -63,7 +63,8 @@ def derive(choice: Choice) -> TmaInstance:
     if not grids:
         raise Illegal(
             "tile",
-            f"tile {choice.tile} does not divide among {either(counts)} waves into multiples of {line}x{line}. "
+            f"tile {choice.tile} does not divide among {either(counts)} waves into multiples of {line}x{line}, "
+            f"or side by side into multiples of {_LEAST_ROWS}x{line}. "
             f"Use one such as {4 * line}x{4 * line}x{choice.tile.k}.",
         )
     # The most waves, then the share that takes the fewest reads of shared memory.

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from ckgen.spec.fields import Grid
+from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules, tma_fed
 from ckgen.spec.gemm.instance import Choice, Operand, Product
 from ckgen.spec.gemm.tma_fed import GROUP_WAVES, TmaFedInstance
+from ckgen.spec.instance import register_limit
 
 _LEFT_ROWS = 64  # of one instruction
 _WORKING_REGISTERS = 40
+_REGISTERS_BESIDE_INSTRUCTION = 32
 
 
 def _left_from_registers(product: Product) -> bool:
@@ -75,4 +77,14 @@ def derive(choice: Choice) -> WgmmaInstance:
     if tile.m != 8:
         rules.require_multiple(choice, "m" if _is_swapped(choice) else "n", 16, "the step of wgmma's width")
     tma_fed.require_boxes(choice)
-    return tma_fed.derive(WgmmaInstance, choice, instruction, _wave_grids(choice))
+    instance = tma_fed.derive(WgmmaInstance, choice, instruction, _wave_grids(choice))
+    # The assembler fits one instruction into the registers that a block starts with, before any are moved.
+    starting = register_limit(choice.target, instance.threads)
+    if instance.instruction_width // 2 + _REGISTERS_BESIDE_INSTRUCTION > starting:
+        widest = 2 * (starting - _REGISTERS_BESIDE_INSTRUCTION)
+        raise Illegal(
+            "tile",
+            f"tile {choice.tile} on {instance.waves} waves needs a wgmma {instance.instruction_width} wide, and "
+            f"{instance.threads} threads have the registers for {widest}. Use a tile of at most {widest}x{widest}.",
+        )
+    return instance
