@@ -40,6 +40,7 @@ def gemm_cases(instance: GemmInstance) -> list[GemmCase]:
         GemmCase("split in a cluster", 1, cluster.m * m, cluster.n * n, 2 * count * k, split_k=count)
         for count in (2, 4, 7)
     ]
+    in_cluster.append(GemmCase("split in a cluster, mostly outside C", 1, 5, 7, 4 * k, split_k=2))
     return [
         GemmCase("CK's batched test", 3, 512, 256, 128, PACKED),
         GemmCase("one tile", 1, m, n, k, PACKED),

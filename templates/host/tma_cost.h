@@ -35,9 +35,11 @@ inline f64 store_cycles(const GemmProblem& problem, bool has_partials) {
     per_element = model.per_drained_byte * kernel.out_bytes * (is_aligned ? 1 : 2);
   } else {
     per_element = is_aligned && is_wgmma ? model.per_stacked_element : model.per_general_element * (is_aligned ? 1 : 2);
-    if (kernel.has_epilogue) per_element += model.per_epilogue_element;
+    // Beside more sums than this, a lane has the registers to fetch only one run of the operands at a time.
+    const bool is_cramped = group_elements(kernel) > 128 * 128;
+    if (kernel.has_epilogue) per_element += is_cramped ? model.per_cramped_element : model.per_epilogue_element;
   }
-  return model.per_tile + group_elements(kernel) * per_element;
+  return model.per_tile + kernel.has_epilogue * model.epilogue_latency + group_elements(kernel) * per_element;
 }
 
 // What TMA brings of one operand for one step of K, in lines.

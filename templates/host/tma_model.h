@@ -40,7 +40,9 @@ struct TmaModel {
   f64 per_drained_byte = 0.035;
   f64 per_general_element = 0.34;
   f64 per_stacked_element = 0.31;
-  f64 per_epilogue_element = 0.2;
+  f64 per_epilogue_element = 0.15;
+  f64 per_cramped_element = 0.4;
+  f64 epilogue_latency = 1500;
   f64 cluster_split = 362;
   f64 per_cluster_split = 138;
   f64 per_sent_byte = 0.037;

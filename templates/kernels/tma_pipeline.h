@@ -3,10 +3,8 @@
 // tile's K, or both. `Consumer` is one warp's sums, with how they are formed and stored.
 #pragma once
 
-#include <prefetch.h>
-
 #include "cluster_split.h"
-#include "output.h"
+#include "tma_prefetch.h"
 
 namespace ckgen {
 
@@ -78,39 +76,6 @@ struct TmaPipeline {
     if (warp == 4 * kGroups && is_elected_lane()) produce<false>(args, ring);
   }
 
-  // A small problem would wait for memory once per lap of the ring, so much of it is asked for at once.
-  static CKGEN_DEVICE void prefetch(const TmaArguments& args) {
-    const u32 lines = greater(args.prefetch[0].lines, args.prefetch[1].lines);
-    CKGEN_ROLLED
-    for (u32 line = block_x() * kConsumerThreads + thread_index(); line < lines; line += gridDim.x * kConsumerThreads) {
-      CKGEN_UNROLL
-      for (const Prefetch& each : args.prefetch) {
-        const u32 run = line / kLinesPerRun, across = quotient(run, each.rows), row = run - across * each.rows.value;
-        const u32 along = (across * kLinesPerRun + line % kLinesPerRun) * kLineBytes, at = row * each.pitch + along;
-        if (line < each.lines && along < each.pitch && at < each.bytes) prefetch_line(each.data + at);
-      }
-    }
-  }
-
-  // What the epilogue will read of a tile then arrives during its main loop.
-  static CKGEN_DEVICE void prefetch_epilogue(const Output<Config>& output, const Work& work) {
-    const GemmArguments& args = output.args;
-    const auto prefetch_tile = [&](const Matrix& matrix, int bytes) {
-      if (matrix.column_stride != 1 || matrix.row_stride == 0) return;
-      const u32 across = steps_in(kTileN * bytes, kLineBytes);
-      CKGEN_ROLLED
-      for (u32 line = thread_index() % (kWarpsPerTile * kWaveSize); line < kTileM * across;
-           line += kWarpsPerTile * kWaveSize) {
-        const int row = work.row + line / across, column = work.column + line % across * (kLineBytes / bytes);
-        if (row < args.m && column < args.n)
-          prefetch_line(matrix.data +
-                        (work.tile.batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes);
-      }
-    };
-    if (output.beta != 0) prefetch_tile(args.c, sizeof(typename Config::Out));
-    Config::Epilogue::for_each_operand(args.d, prefetch_tile);
-  }
-
   // For warps whose part of the tile lies outside C. Their products would only cost the others time and power.
   static CKGEN_DEVICE void pass_stages(Ring& ring, int k_tiles) {
     CKGEN_ROLLED
@@ -123,7 +88,7 @@ struct TmaPipeline {
 
   static CKGEN_DEVICE void consume(const TmaArguments& args, Ring ring, char* shared, int warp) {
     const int group = warp / 4;
-    prefetch(args);
+    prefetch_inputs<kConsumerThreads>(args);
     follow_previous_launch();
     const Output<Config> output{args.gemm};
     Consumer consumer(args, output, shared + Ring::kStagingOffset + warp * Ring::kStagingBytes, warp % kWarpsPerTile);
