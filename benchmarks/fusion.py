@@ -7,7 +7,7 @@ import torch
 
 import ckgen
 from benchmarks.gemm_problems import Problem, operands_of
-from benchmarks.timing import time_side_by_side
+from benchmarks.timing import on_sets, time_side_by_side
 
 Form = Callable[..., Any]
 _SHAPES = ((384, 3072, 768), (24576, 3072, 768), (4096, 4096, 4096))
@@ -31,11 +31,8 @@ def _compare(title: str, ours: Form, theirs: dict[str, Form], arguments: list[tu
     # PyTorch rounds between its steps, by an amount that goes with the largest intermediate value.
     torch.testing.assert_close(ours(*arguments[0]).float(), expected, rtol=0, atol=float(expected.abs().max()) / 100)
 
-    def on_sets(form: Form) -> Callable[[int], object]:
-        return lambda index: form(*arguments[index])
-
     times = time_side_by_side(
-        {name: on_sets(form) for name, form in ({"ckgen": ours} | theirs).items()}, len(arguments)
+        {name: on_sets(form, arguments) for name, form in ({"ckgen": ours} | theirs).items()}, len(arguments)
     )
     best = min(theirs, key=times.__getitem__)
     print(f"| {title} | {times[best]:.1f} ({best}) | {times['ckgen']:.1f} | {times[best] / times['ckgen']:.2f} |")

@@ -16,7 +16,7 @@ from benchmarks import peers
 from benchmarks.gemm_problems import Checker, Problem, drawn_problems, listed_problems, operands_of
 from benchmarks.gemm_report import plot, summary_lines, table_header, table_line
 from benchmarks.peers import VENDOR, Multiply
-from benchmarks.timing import single_call_microseconds, time_side_by_side
+from benchmarks.timing import on_sets, single_call_microseconds, time_side_by_side
 from ckgen.compile.process import in_parallel
 from ckgen.files import SHIPPED_SPECS
 from ckgen.runtime.registry import open_device
@@ -24,10 +24,6 @@ from ckgen.spec.catalogue import load_catalogue
 from ckgen.tuning.tuner import tune
 
 Operands = Sequence[tuple[Any, Any, Any]]
-
-
-def _on_sets(multiply: Multiply, operands: Operands) -> Any:
-    return lambda index: multiply(*operands[index])
 
 
 def _is_right(multiply: Multiply, operands: Operands, checker: Checker) -> bool:
@@ -44,7 +40,7 @@ def _fastest(variants: list[Multiply], operands: Operands, checker: Checker) -> 
         return right[0] if right else None
     rough = [single_call_microseconds(partial(variant, *operands[1])) for variant in right]
     hopeful = [variant for variant, time in zip(right, rough, strict=True) if time < 1.3 * min(rough) + 100]
-    calls = {str(index): _on_sets(variant, operands) for index, variant in enumerate(hopeful)}
+    calls = {str(index): on_sets(variant, operands) for index, variant in enumerate(hopeful)}
     times = time_side_by_side(calls, len(operands), rounds=3)
     return hopeful[int(min(times, key=times.__getitem__))]
 
@@ -63,7 +59,7 @@ def measure(problem: Problem, is_tuned: bool, has_peers: bool) -> dict[str, Any]
     for name, variants in peers.other_peers(problem, operands[0][0]).items() if has_peers else ():
         if fastest := _fastest(variants, operands, checker):
             rivals[name] = fastest
-    times = time_side_by_side({name: _on_sets(each, operands) for name, each in rivals.items()}, len(operands))
+    times = time_side_by_side({name: on_sets(each, operands) for name, each in rivals.items()}, len(operands))
     return {"group": problem.group, "problem": str(problem), "vendor": VENDOR, "microseconds": times}
 
 

@@ -4,26 +4,29 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-ROTATED_BYTES = 200e6
-_MOST_SETS = 256
-_LEAST_CALLS = 4
+from ckgen.ops.timing import calls_in_graph, sets_past_cache
+
 _SAMPLE_MICROSECONDS = 2000
 _SETTLING_SECONDS = 0.1
 _ORDER = random.Random(0)
 
 
 def operand_sets(bytes_per_set: int) -> int:
-    return min(_MOST_SETS, max(2, math.ceil(ROTATED_BYTES / bytes_per_set)))
+    return max(2, sets_past_cache(bytes_per_set))
+
+
+def on_sets(call: Callable[..., object], sets: Sequence[Sequence[Any]]) -> Callable[[int], object]:
+    return lambda index: call(*sets[index])
 
 
 def graph_of(call: Callable[[int], object], sets: int) -> tuple[Any, int]:
     """A graph that makes `call` on every operand set in turn, and how many calls it holds."""
-    calls = sets * math.ceil(_LEAST_CALLS / sets)
+    calls = calls_in_graph(sets)
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):

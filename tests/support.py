@@ -1,9 +1,10 @@
-"""What tests in several folders share: running the command line, and writing specs."""
+"""What tests in several folders share: running programs, and writing specs."""
 
 import io
 import os
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from unittest.mock import patch
 import pytest
 
 from ckgen.cli import main
+from ckgen.compile import toolchains
 
 ROOT = Path(__file__).resolve().parents[1]
 CKGEN = [sys.executable, "-m", "ckgen"]
@@ -32,6 +34,18 @@ def environment(**changes):
 def run_program(command, folder, **changes):
     command = list(map(str, command))
     return subprocess.run(command, cwd=folder, env=environment(**changes), capture_output=True, text=True, timeout=600)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def require_compiler(kind):
+    if not toolchains.installed(kind):
+        pytest.skip(f"needs {kind}")
 
 
 def write_spec(folder, name="spec.yaml", **changes):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ckgen.cli.instances import chosen_instances
+from ckgen.cli.instances import chosen_instances, chosen_targets, listed_words
 from ckgen.cli.options import CompilerName, Jobs, Json, Specs, Verbose
 from ckgen.cli.output import counted, note, print_json, with_progress
 
@@ -19,10 +19,6 @@ DTypes = Annotated[
     list[str] | None,
     typer.Option("--dtype", help="Only this input type, such as f16, or pair, such as f16:f32. Repeats. Default: all."),
 ]
-
-
-def _words(values: list[str] | None) -> list[str]:
-    return [word for value in values or [] for word in value.split(",")]
 
 
 def export(
@@ -44,10 +40,9 @@ def export(
     from ckgen.export.library import HEADER, LIBRARY, write_library
     from ckgen.export.selection import parse_types, select
     from ckgen.export.tuned import read_winners
-    from ckgen.hardware.targets import target_named
 
-    targets = list(dict.fromkeys(map(target_named, _words(target))))
-    wanted = parse_types(_words(dtype))
+    targets = chosen_targets(target)
+    wanted = parse_types(listed_words(dtype))
     winners = read_winners(db, targets) if db else []
     selection = select(targets, chosen_instances(specs, target, verbose) if specs or not db else [], winners, wanted)
     if selection.uncallable and (specs or db):

@@ -27,12 +27,21 @@ def note_dropped(catalogue: "Catalogue", verbose: bool) -> None:
         note(f"Dropped {counted(len(catalogue.dropped), 'combination')} that a target cannot run{hint}.")
 
 
-def chosen_instances(specs: list[Path] | None, targets: list[str] | None, verbose: bool) -> list["Instance"]:
+def listed_words(values: list[str] | None) -> list[str]:
+    """Of an option that repeats, or takes commas."""
+    return [word for value in values or [] for word in value.split(",")]
+
+
+def chosen_targets(names: list[str] | None) -> list["Target"]:
     from ckgen.hardware.targets import target_named
+
+    return list(dict.fromkeys(map(target_named, listed_words(names))))
+
+
+def chosen_instances(specs: list[Path] | None, targets: list[str] | None, verbose: bool) -> list["Instance"]:
     from ckgen.spec.catalogue import load_catalogue
 
-    wanted = [target_named(name) for names in targets or [] for name in names.split(",")]
-    catalogue = load_catalogue(specs, list(dict.fromkeys(wanted)))
+    catalogue = load_catalogue(specs, chosen_targets(targets))
     note_dropped(catalogue, verbose)
     return catalogue.instances
 

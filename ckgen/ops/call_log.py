@@ -8,6 +8,7 @@ from typing import Any
 
 from ckgen.compile.build import build_host_library
 from ckgen.hardware.dtypes import DType
+from ckgen.ops.problem_keys import operand_shape
 from ckgen.runtime.abi import enum, struct
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.instance import Instance
@@ -72,8 +73,7 @@ def _gemm(instance: GemmInstance, call: Any) -> tuple[Any, str]:
         return blas, ""
     remark = f"epilogue {instance.epilogue}"
     for operand, d_type in zip(call.d, d_types, strict=False):
-        down, along = _steps(operand, is_turned)
-        remark += f"; {('scalar', 'row', 'column', 'full')[2 * bool(down) + bool(along)]} {d_type}"
+        remark += f"; {operand_shape(*_steps(operand, is_turned))} {d_type}"
     return blas, remark
 
 

@@ -19,6 +19,11 @@ def gpu_key(device: Device) -> str:
     return f"{device.model} ({device.target}, {device.gpu.compute_units} compute units)"
 
 
+def operand_shape(row_stride: int, column_stride: int) -> str:
+    """What keys, logs and workloads call an epilogue's operand with these strides."""
+    return ("scalar", "row", "column", "full")[2 * bool(row_stride) + bool(column_stride)]
+
+
 def _alignment(form: Form) -> int:
     return form.skew & -form.skew or ALIGNMENT
 
@@ -41,8 +46,7 @@ def _gemm_key(instance: GemmInstance, call: Any, forms: Mapping[str, Form]) -> s
         ]
         for name, dtype in zip(OPERANDS, instance.types.d, strict=False):
             _, row, column = _strides(forms[name], is_transposed)
-            shape = ("scalar", "row", "column", "full")[2 * bool(row) + bool(column)]
-            words.append(f"{name}={shape}:{dtype}@{_alignment(forms[name])}")
+            words.append(f"{name}={operand_shape(row, column)}:{dtype}@{_alignment(forms[name])}")
         if "beta" in forms or call.beta.value != 0:
             words.append("beta")
         if not instance.epilogue.is_identity:

@@ -25,6 +25,10 @@ def timing_stream(device: Device) -> int:
     return device.new_stream()
 
 
+def sets_past_cache(bytes_per_set: int) -> int:
+    return min(_MOST_SETS, math.ceil(_ROTATED_BYTES / max(bytes_per_set, 1)))
+
+
 def calls_in_graph(sets: int) -> int:
     return sets * math.ceil(_LEAST_CALLS / sets)
 
@@ -85,7 +89,7 @@ class Rotation:
         self._dispatch, self._values, device = dispatch, values, dispatch.device
         forms = [slot.form for slot in dispatch.slots]
         reaches = [form.reach() for form in forms]
-        self.sets = min(_MOST_SETS, math.ceil(_ROTATED_BYTES / max(sum(high - low for low, high in reaches), 1)))
+        self.sets = sets_past_cache(sum(high - low for low, high in reaches))
         self._buffers: list[Buffer] = []
         self._addresses: list[list[int]] = [[] for _ in range(self.sets)]
         self._workspace = device.allocate(0)

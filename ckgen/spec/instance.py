@@ -8,7 +8,7 @@ from ckgen.hardware.targets import MAX_THREADS, Target
 from ckgen.spec.fields import Illegal
 from ckgen.spec.reader import Place
 
-NVIDIA_RESERVED_BYTES = 1024  # of shared memory, by the driver, per block
+_NVIDIA_RESERVED_BYTES = 1024  # of shared memory, by the driver, per block
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,14 +60,19 @@ def register_limit(target: Target, threads: int) -> int:
     return min(target.family.max_registers, target.family.register_file // waves_per_simd(target, threads))
 
 
+def blocks_by_shared_memory(target: Target, shared_bytes: int) -> int:
+    """How many blocks a compute unit's shared memory has room for."""
+    reserved = 0 if target.is_amd else _NVIDIA_RESERVED_BYTES
+    return (target.shared_bytes + reserved) // max(shared_bytes + reserved, 1)
+
+
 def blocks_that_fit(target: Target, threads: int, shared_bytes: int, registers: int) -> int:
     """On one compute unit. `registers` is an estimate, so it gets a margin: a tight limit makes spills."""
     fitting = 1
-    for blocks in range(2, 9):
-        shared = blocks * shared_bytes + (0 if target.is_amd else (blocks - 1) * NVIDIA_RESERVED_BYTES)
+    for blocks in range(2, min(8, blocks_by_shared_memory(target, shared_bytes)) + 1):
         has_waves = waves_per_simd(target, threads * blocks) <= target.family.max_waves
         has_registers = registers * 1.2 + 8 <= register_limit(target, threads * blocks)
-        if shared <= target.shared_bytes and has_waves and has_registers:
+        if has_waves and has_registers:
             fitting = blocks
     return fitting
 

@@ -21,8 +21,7 @@ struct Ring {
 
   u32 shared, stage = 0, parity = 0;
 
-  CKGEN_DEVICE u32 offset() const { return stage * kStageBytes; }
-  CKGEN_DEVICE u32 a() const { return shared + offset(); }
+  CKGEN_DEVICE u32 a() const { return shared + stage * kStageBytes; }
   CKGEN_DEVICE u32 b() const { return a() + A::kBytes; }
   CKGEN_DEVICE u32 full() const { return shared + kBarrierOffset + 16 * stage; }
   CKGEN_DEVICE u32 empty() const { return full() + 8; }

@@ -1,20 +1,14 @@
 import json
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
-from ckgen.compile import toolchains
-
-UNSWIZZLED = "op: gemm\ndtype: f16\nlayout: RCR\ntile: 128x128x64\nswizzle: none\n"
+from tests.support import ckgen_command, require_compiler, write_spec
 
 
 @pytest.fixture
 def inspect(tmp_path):
-    spec = tmp_path / "spec.yaml"
-    spec.write_text(UNSWIZZLED)
-    command = [sys.executable, "-m", "ckgen", "inspect", spec]
-    return lambda *arguments: subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+    return partial(ckgen_command, "inspect", write_spec(tmp_path, tile="128x128x64", swizzle="none", target=None))
 
 
 def test_a_breach_is_told_and_fails_only_a_check(inspect):
@@ -35,8 +29,7 @@ def test_a_breach_is_told_and_fails_only_a_check(inspect):
 
 @pytest.mark.parametrize("compiler", ["nvcc", "nvrtc"])
 def test_sm90a_is_read_from_its_assemblers_report(inspect, compiler):
-    if not toolchains.installed(compiler):
-        pytest.skip(f"needs {compiler}")
+    require_compiler(compiler)
     [row] = json.loads(inspect("--target", "sm90a", "--compiler", compiler, "--json").stdout)
     assert 64 < row["registers"] <= 255
     assert (row["shared_bytes"], row["hot_loop"]) == (65_536, None)

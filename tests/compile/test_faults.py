@@ -7,7 +7,6 @@ import os
 import pstats
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ import pytest
 from ckgen.compile import build as building
 from ckgen.hardware.targets import TARGETS
 from tests.compile.stand_in import HANG, StandIn
-from tests.support import CKGEN, ckgen_command, environment, write_spec
+from tests.support import CKGEN, ckgen_command, environment, wait_until, write_spec
 
 THREE_TILES = "[32x32x32, 64x32x32, 32x64x32]"
 
@@ -51,13 +50,6 @@ def built_names():
         binary = Path("build", row["binary"]).read_text()
         assert row["name"] in binary and Path("build", row["source"]).read_text().endswith(binary)
     return [row["name"] for row in rows]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_running(pid):

@@ -14,7 +14,7 @@ from ckgen.errors import BuildError
 from ckgen.hardware.targets import TARGETS
 from ckgen.spec.catalogue import load_catalogue
 from tests.compile.stand_in import StandIn
-from tests.support import CKGEN, ckgen_command, run_program, write_spec
+from tests.support import CKGEN, ckgen_command, require_compiler, run_program, write_spec
 
 AMD = [name for name, target in TARGETS.items() if target.is_amd]
 ONLY_GFX90A = 'case "$*" in *gfx90a*) ;; *) echo "error: unknown processor"; exit 1;; esac'
@@ -33,11 +33,6 @@ def bare(tmp_path, monkeypatch):
 
 def chosen(target, name=None, **options):
     return device_compiler(TARGETS[target], name, **options).path.name
-
-
-def require(kind):
-    if not toolchains.installed(kind):
-        pytest.skip(f"needs {kind}")
 
 
 def test_hipcc_comes_first_where_it_can_and_then_the_newest_clang(bare):
@@ -106,7 +101,7 @@ def assert_is_binary_of(instance, data):
     ("kind", "target"), [("hipcc", "gfx90a"), ("clang", "gfx942"), *(("zig", each) for each in AMD)]
 )
 def test_a_real_compiler_builds_a_code_object(tmp_path, kind, target):
-    require(kind)
+    require_compiler(kind)
     [instance] = load_catalogue([write_spec(tmp_path, target=target, epilogue="gelu(acc + d0)")]).instances
     try:
         compiler = device_compiler(instance.target, kind)
@@ -132,18 +127,18 @@ def sm90a_samples(by_type):
     ids=lambda value: getattr(value, "name", value),
 )
 def test_a_real_compiler_builds_a_cubin(kind, instance):
-    require(kind)
+    require_compiler(kind)
     assert_is_binary_of(instance, build_for_gpu(instance, device_compiler(instance.target, kind)).data)
 
 
 def test_the_emulator_works_with_gcc(tmp_path):
-    require("g++")
+    require_compiler("g++")
     run = run_program([*CKGEN, "verify", write_spec(tmp_path), "--device", "emu"], tmp_path, CKGEN_HOST_COMPILER="g++")
     assert "1 of 1 instance passed" in run.stdout, run.stderr
 
 
 def test_zig_alone_on_an_empty_path_builds_and_verifies(tmp_path):
-    require("zig")
+    require_compiler("zig")
     spec, nothing = write_spec(tmp_path), dict.fromkeys(["PATH", "ROCM_PATH"], tmp_path)
     for command, expected in [("verify --device emu", "1 of 1 instance passed"), ("build", "gfx942: zig")]:
         run = run_program([*CKGEN, *command.split(), spec], tmp_path, **nothing)
@@ -152,7 +147,7 @@ def test_zig_alone_on_an_empty_path_builds_and_verifies(tmp_path):
 
 @pytest.mark.parametrize("target", ["gfx942", "sm90a"])
 def test_a_generated_file_compiles_by_the_commands_in_its_first_lines(tmp_path, target):
-    require("nvrtc" if target == "sm90a" else "zig")
+    require_compiler("nvrtc" if target == "sm90a" else "zig")
     spec = write_spec(tmp_path, "a\\\n#error spec.yaml", target=target)
     run = ckgen_command(
         "build", spec, "--out", tmp_path, "--json", "--compiler", "nvrtc" if target == "sm90a" else "zig"

@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
+from ckgen.ops.winners import instance_of
 from ckgen.runtime.registry import gpu_names, open_device
-from ckgen.spec.catalogue import expand_spec
 from tests.export.client import Export
 from tests.stand_in_hip import Process, StandIn
 from tests.support import ckgen_command
@@ -24,7 +24,7 @@ def run_export(*arguments, **settings):
 def exported_instances(*arguments, **settings):
     result = run_export("--json", *arguments, **settings)
     assert result.returncode == 0, result.stderr
-    return [expand_spec(row["spec"]).instances[0] for row in json.loads(result.stdout)["instances"]]
+    return [instance_of(row["spec"]) for row in json.loads(result.stdout)["instances"]]
 
 
 @pytest.fixture(scope="session")

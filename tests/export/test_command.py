@@ -7,12 +7,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from ckgen.compile.toolchains import KINDS, installed
+from ckgen.compile.toolchains import KINDS
 from ckgen.export.selection import parse_types, select, types_of
 from ckgen.hardware.targets import TARGETS
 from ckgen.spec.catalogue import expand_spec
 from tests.export.conftest import exported_instances, run_export
 from tests.export.test_gemm import SGEMM, expected, multiply, operands
+from tests.support import require_compiler
 
 GFX942 = TARGETS["gfx942"]
 
@@ -64,8 +65,7 @@ def test_the_library_exports_what_its_header_declares_and_no_more(amd_export):
 
 @pytest.mark.parametrize("kind", KINDS["host"][1:])
 def test_each_host_compiler_builds_it_alone(stand_in, amd_export, tmp_path, kind):
-    if not installed(kind):
-        pytest.skip(f"needs {kind}")
+    require_compiler(kind)
     exported_instances(amd_export.specs, "-t", "gfx942", "-o", tmp_path, "--dtype", "f32", CKGEN_HOST_COMPILER=kind)
     with stand_in.process() as process:
         result = process.call(multiply, amd_export._replace(folder=tmp_path), SGEMM, operands())

@@ -1,14 +1,13 @@
 import ctypes
-from itertools import product
 
 import numpy as np
 import pytest
 
 import ckgen
+from ckgen.verify.trsm_cases import VARIANTS
 from tests.export.client import Client, column_major
 
 EX = "trsm_batched_ex"
-VARIANTS = ["".join(letters) for letters in product("LR", "LU", "NT", "NU")]
 
 
 def system(variant="LLNN", dtype="f4", m=37, n=21):

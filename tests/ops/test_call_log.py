@@ -1,12 +1,11 @@
 """CKGEN_LAYER, from Python."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 
 from ckgen.tuning.workloads import read_workload
+from tests.support import ROOT, run_program
 
 PROGRAM = """
 import numpy as np, ckgen
@@ -26,8 +25,7 @@ trsm(ones(4, 4), ones(3, 4).T)
 
 
 def run(calls, **settings):
-    environment = os.environ | {name: str(value) for name, value in settings.items()}
-    result = subprocess.run([sys.executable, "-c", PROGRAM + calls], env=environment, capture_output=True, text=True)
+    result = run_program([sys.executable, "-c", PROGRAM + calls], ROOT, **settings)
     assert result.returncode == 0, result.stderr
     return result.stderr.splitlines()
 

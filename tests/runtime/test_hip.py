@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +21,7 @@ from ckgen.runtime.planner import Plan
 from ckgen.runtime.registry import open_device
 from ckgen.spec.catalogue import expand_spec
 from tests.stand_in_hip import MI300X, StandIn
+from tests.support import CKGEN, require_compiler
 
 hip = pytest.importorskip("hip").hip
 
@@ -89,8 +89,8 @@ def load(target, built_for, compiler=None):
         return str(error)
 
 
-@pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")
 def test_a_bundle_from_hipcc_loads(process):
+    require_compiler("hipcc")
     assert process.call(load, "gfx90a", "gfx90a", "hipcc") == (len(instance_for("gfx90a").entries), b"__CL")
 
 
@@ -228,7 +228,7 @@ def test_the_runtime_that_pytorch_loaded_is_the_one_used(stand_in, tmp_path):
 
 def run_verify(stand_in, tmp_path, gpus):
     (tmp_path / "spec.yaml").write_text(json.dumps(SPEC))
-    command = [sys.executable, "-m", "ckgen", "verify", tmp_path / "spec.yaml", "--device", "hip:0"]
+    command = [*CKGEN, "verify", tmp_path / "spec.yaml", "--device", "hip:0"]
     return subprocess.run(command, env=stand_in.environment(gpus), capture_output=True, text=True)
 
 

@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import pytest
 
@@ -10,7 +9,7 @@ from ckgen.runtime.emu import Emulator
 from ckgen.tuning import executors, profiler
 from ckgen.tuning.bench import Bench
 from ckgen.tuning.workloads import read_workload
-from tests.support import CKGEN, ROOT
+from tests.support import CKGEN, ROOT, run_program
 
 
 @pytest.fixture(autouse=True)
@@ -45,11 +44,8 @@ def problems(table):
 
 
 @pytest.fixture
-def command():
-    def run(*arguments):
-        return subprocess.run([*CKGEN, *map(str, arguments)], capture_output=True, text=True)
-
-    return run
+def command(tmp_path):
+    return lambda *arguments: run_program([*CKGEN, *arguments], tmp_path)
 
 
 class PretendGpu(Emulator):

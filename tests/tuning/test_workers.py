@@ -4,8 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
-import time
 
 import pytest
 
@@ -15,6 +13,7 @@ from ckgen.errors import BuildError
 from ckgen.runtime.emu import Emulator, machine
 from ckgen.tuning import executors, trials
 from ckgen.tuning.tuner import tune
+from tests.support import CKGEN, wait_until
 
 ROWS = [f"{m},16,16,f16" for m in range(16, 10, -1)]
 # The library that stands in for a kernel's does this as it is loaded.
@@ -82,17 +81,14 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(table, problems, stored, in_
     psutil = pytest.importorskip("psutil")
     slow = "1024,1024,512,f16,1"
     log = table(f"{ROWS[0]},1000000", slow, header="m,n,k,dtype,count")
-    arguments = [sys.executable, "-m", "ckgen", "tune", log, "--device", "emu", "--budget", "0"]
+    arguments = [*CKGEN, "tune", log, "--device", "emu", "--budget", "0"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         assert "[1/2]" in process.stderr.readline()
         children = psutil.Process(process.pid).children()
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == status and children
-    deadline = time.monotonic() + 30
-    while any(map(is_alive, children)):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: not any(map(is_alive, children)), seconds=30)
     assert len(stored()) == 1
     assert [each.status for each in tune(problems(*ROWS[:2]), "emu", budget=0)] == ["kept", "tuned"]
 

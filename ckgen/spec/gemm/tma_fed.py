@@ -9,7 +9,7 @@ from ckgen.hardware.instructions import Instruction
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules
 from ckgen.spec.gemm.instance import Choice, GemmInstance, Operand
-from ckgen.spec.instance import NVIDIA_RESERVED_BYTES, register_limit
+from ckgen.spec.instance import blocks_by_shared_memory, register_limit
 
 LINE_BYTES = 128  # TMA's widest swizzle
 GROUP_WAVES = 4
@@ -189,7 +189,6 @@ def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: li
     shared_bytes = staging + stages * stage
     rules.require_shared(choice, shared_bytes, LINE_BYTES // choice.types.input.size)
 
-    most = (target.shared_bytes + NVIDIA_RESERVED_BYTES) // (shared_bytes + NVIDIA_RESERVED_BYTES)
-    producers, blocks = _producers_and_blocks(draft, most)
+    producers, blocks = _producers_and_blocks(draft, blocks_by_shared_memory(target, shared_bytes))
     threads = (consumers + producers) * target.family.wave_size
     return replace(draft, stages=stages, threads=threads, shared_bytes=shared_bytes, blocks_per_unit=blocks)

@@ -9,7 +9,7 @@ from ckgen.compile.resources import Resources, amdgcn_resources, ptxas_resources
 from ckgen.compile.toolchains import Compiler
 from ckgen.errors import BuildError
 from ckgen.spec.gemm.staged import StagedInstance
-from ckgen.spec.instance import Instance
+from ckgen.spec.instance import Instance, blocks_by_shared_memory
 from ckgen.verify.inspection.bank_conflicts import conflict_cycles_per_trip
 
 
@@ -57,8 +57,7 @@ class Report:
             "registers": waves_by_registers * family.simds // self.waves,
         }
         if self.shared_bytes:
-            reserved = 0 if target.is_amd else 1024
-            room["shared memory"] = (target.shared_bytes + reserved) // (self.shared_bytes + reserved)
+            room["shared memory"] = blocks_by_shared_memory(target, self.shared_bytes)
         return room
 
     @property

@@ -1,7 +1,7 @@
 // CDNA's buffer loads, its copies straight into shared memory, and control of its schedule.
 #pragma once
 
-#include <target.h>
+#include <lanes.h>
 
 namespace ckgen {
 
@@ -34,14 +34,6 @@ CKGEN_DEVICE const char* wave_uniform(const char* address) {
 CKGEN_DEVICE const char* in_scalar_registers(const char* address) {
   asm("" : "+s"(address));
   return address;
-}
-
-// The kernel's one argument. What is read through this is not loaded earlier, and holds no register until here.
-template <class Arguments>
-CKGEN_DEVICE const Arguments& arguments_anew(const Arguments&) {
-  auto segment = (const __attribute__((address_space(4))) Arguments*)__builtin_amdgcn_kernarg_segment_ptr();
-  asm volatile("" : "+s"(segment));
-  return *(const Arguments*)segment;
 }
 
 template <int Level>

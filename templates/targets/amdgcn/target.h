@@ -1,7 +1,7 @@
 // The target header for AMD GPUs. It needs no ROCm header and no device library.
 #pragma once
 
-#include "types.h"
+#include "native_word.h"
 
 #define CKGEN_DEVICE __attribute__((device, always_inline)) inline
 #define CKGEN_INLINE_LAMBDA __attribute__((always_inline))
@@ -34,18 +34,6 @@ using f32x2 = Native<f32, 2>;
 template <int Bytes>
 struct NativeWord {
   using Type = Native<u32, Bytes / 4>;
-};
-template <>
-struct NativeWord<1> {
-  using Type = u8;
-};
-template <>
-struct NativeWord<2> {
-  using Type = u16;
-};
-template <>
-struct NativeWord<4> {
-  using Type = u32;
 };
 
 template <class To, class From>

@@ -1,6 +1,7 @@
 // CDNA's buffer loads, its copies straight into shared memory, and control of its schedule, for the emulator.
 #pragma once
 
+#include <lanes.h>
 #include <staging.h>
 
 namespace ckgen {
@@ -22,11 +23,6 @@ inline Chunk read_buffer(Buffer buffer, u32 offset) {
 
 inline const char* wave_uniform(const char* address) { return address; }
 inline const char* in_scalar_registers(const char* address) { return address; }
-
-template <class Arguments>
-inline const Arguments& arguments_anew(const Arguments& arguments) {
-  return arguments;
-}
 
 template <int Level>
 inline void set_priority() {}

@@ -1,7 +1,7 @@
 // The target header for NVIDIA GPUs. It needs no CUDA header.
 #pragma once
 
-#include "types.h"
+#include "native_word.h"
 
 #define CKGEN_DEVICE __device__ __forceinline__
 #define CKGEN_INLINE_LAMBDA
@@ -23,18 +23,6 @@ using f64x2 = Pack<f64, 2>;
 template <int Bytes>
 struct NativeWord {
   using Type = uint4;
-};
-template <>
-struct NativeWord<1> {
-  using Type = u8;
-};
-template <>
-struct NativeWord<2> {
-  using Type = u16;
-};
-template <>
-struct NativeWord<4> {
-  using Type = u32;
 };
 template <>
 struct NativeWord<8> {

@@ -1,12 +1,8 @@
 """Public logs, which are kept beside the repository."""
 
-from pathlib import Path
-
 import pytest
 
 from ckgen.tuning.workloads import read_workload
-
-SAMPLES = Path(__file__).resolve().parents[4] / "shared" / "workloads"
 
 # Problems, calls, and the first problem's type, layout, batch, m, n, k, lda, ldb and ldc.
 EXPECTED = {
@@ -38,10 +34,9 @@ EXPECTED = {
 UNSTATED_TYPES = {"aiter/a8w8_untuned_batched_gemm.csv": "i8", "aiter/llama70B_untuned_gemm.csv": "f16"}
 
 
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public samples are not here")
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_public_sample_is_read_rightly(name):
-    counts = read_workload([SAMPLES / name], UNSTATED_TYPES.get(name)).counts
+def test_a_public_sample_is_read_rightly(shared, name):
+    counts = read_workload([shared / "workloads" / name], UNSTATED_TYPES.get(name)).counts
     p = next(iter(counts))
     found = (len(counts), sum(counts.values()), p.dtype, p.layout, p.batch, p.m, p.n, p.k)
     assert " ".join(map(str, (*found, p.lda, p.ldb, p.ldc))) == EXPECTED[name]
