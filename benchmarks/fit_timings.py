@@ -18,7 +18,7 @@ from benchmarks.drawn import Problem as Drawn
 from benchmarks.drawn import gemm_problems, trsm_problems
 from ckgen.compile.process import in_parallel
 from ckgen.dispatch.dispatch import Dispatch
-from ckgen.dispatch.timing import Graph, Rotation
+from ckgen.dispatch.timing import Graph, Rotation, settle
 from ckgen.files import SHIPPED_SPECS
 from ckgen.runtime.device import Device
 from ckgen.runtime.planner import Plan
@@ -28,6 +28,8 @@ from ckgen.tuning.measure.vendor import load_torch, vendor_graph
 from ckgen.workloads import DOperand, GemmProblem, Problem
 
 _LONGEST_MICROSECONDS = 800  # by the model, which keeps a run short
+# Past both, a product meets the power limit. The clock then falls, and another tile may win than in a short burst.
+_HOT_MICROSECONDS, _HOT_INTENSITY = 20, 150
 _HOPELESS = 2.5  # times the best plan's cost
 _BEST, _BEST_OF_PIPELINE, _WITH_OTHER_SPLITS, _OTHER_PLANS = 12, 3, 3, 5
 _SAMPLES, _SAMPLE_MICROSECONDS = 2, 700
@@ -92,7 +94,10 @@ def timed(problem: Problem, device: Device, specs: Sequence[Path], torch: Any) -
     dispatch, values = adapter.dispatch(device, specs)
     choices, rotation = plans_to_time(dispatch), Rotation(dispatch, adapter.timing_images(), values)
     vendor = vendor_graph(torch, adapter, device, rotation.sets) if torch and problem.op == "gemm" else None
-    times = _microseconds([*(rotation.graph(each.plan) for each in choices), *filter(None, [vendor])])
+    graphs = [*(rotation.graph(each.plan) for each in choices), *filter(None, [vendor])]
+    if choices[0].plan.cost > _HOT_MICROSECONDS and problem.flops > _HOT_INTENSITY * adapter.moved_bytes:
+        settle(graphs[:1])
+    times = _microseconds(graphs)
     candidates = [
         {"name": plan.instance.name, **overrides, "time_us": microseconds}
         for (plan, overrides), microseconds in zip(choices, times, strict=False)

@@ -6,6 +6,7 @@ from typing import Any
 from ckgen.hardware.cost_models import CostModel, cost_model
 from ckgen.hardware.targets import Target
 from ckgen.runtime.abi import enum, struct
+from ckgen.spec.gemm.cpasync import CpAsyncInstance
 from ckgen.spec.gemm.derive import PIPELINES
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.parts import TMA_STORE
@@ -89,6 +90,13 @@ def _tma_fed_record(instance: TmaFedInstance) -> Any:
     record.split_slots, record.wgmma_width = instance.split_slots, instance.instruction_width
     record.is_swapped = instance.is_swapped
     record.takes_unaligned, record.stores_by_tma = instance.takes_unaligned, instance.parts.store == TMA_STORE
+    return record
+
+
+@kernel_record.register
+def _cpasync_record(instance: CpAsyncInstance) -> Any:
+    record = _gemm_record(instance)
+    record.wgmma_width = instance.instruction_width
     return record
 
 

@@ -3,20 +3,13 @@
 // alignment and proxy fences. It runs one launch at a time.
 #include "arch/emu/machine.h"
 
+#include "emulator/copy_queue.h"
 #include "emulator/scheduler.h"
 
 namespace ckgen {
 namespace {
 
-// CDNA's copies straight to shared memory.
-constexpr int kMostCopies = 64;  // what the hardware's counter holds
-
-struct Copy {
-  const char* from;
-  char* to;
-};
-
-Copy copies[kMostLanes][kMostCopies];
+constexpr int kMostCountedCopies = 64;  // what CDNA's counter holds
 
 // A step that shares no factor with the number of blocks visits each once. It is one only if there is no other.
 u64 scattering_step(u64 blocks) {
@@ -90,17 +83,28 @@ void ckgen_emu_shared_access(const char* address, int bytes, bool is_write) {
 void ckgen_emu_copy(const char* from, char* to) {
   if (from) access_global(from, kChunkBytes, 4, false);
   access_shared(to, kChunkBytes, kSharedWrite);
-  ckgen_emu_wait_for_copies(kMostCopies - 1);
+  ckgen_emu_wait_for_copies(kMostCountedCopies - 1);
   poison(to, kChunkBytes);
-  copies[lane - lanes][lane->copies_started++ % kMostCopies] = {from, to};
+  start_copy(to, from, kChunkBytes, from ? kChunkBytes : 0);
 }
 
 void ckgen_emu_wait_for_copies(int pending) {
-  static constexpr char kZeros[kChunkBytes] = {};
-  for (; lane->copies_started - lane->copies_landed > pending; ++lane->copies_landed) {
-    const Copy& copy = copies[lane - lanes][lane->copies_landed % kMostCopies];
-    __builtin_memcpy(copy.to, copy.from ? copy.from : kZeros, kChunkBytes);
-  }
+  while (copies_in_flight() > pending) land_oldest_copy();
+}
+
+void ckgen_emu_copy_in_group(u32 to, const char* from, int bytes, int valid) {
+  if (valid < 0 || valid > bytes) fault() << "it copies " << valid << " of " << bytes << " bytes";
+  if (valid) access_global(from, valid, bytes, false);
+  char* memory = shared_at(to, bytes, bytes, true);
+  stop_if_faulted();
+  poison(memory, bytes);
+  start_copy(memory, from, bytes, valid);
+}
+
+void ckgen_emu_commit_copies() { ++lane->copy_groups; }
+
+void ckgen_emu_wait_for_copy_groups(int pending) {
+  while (copies_in_flight() && oldest_copy().group < lane->copy_groups - pending) land_oldest_copy();
 }
 
 void ckgen_emu_block_barrier() { stop_at(kAtBlockBarrier, 0, launch->threads); }

@@ -35,7 +35,7 @@ struct Lane {
   // What the stop is about: a barrier and its threads, an mbarrier and a parity, or a count.
   u32 about[2];
   const void* operands;
-  int copies_started, copies_landed, store_groups;
+  int copies_started, copies_landed, copy_groups, store_groups;
   bool has_waited_for_previous;
   bool has_sent;  // to another block, since its last cluster barrier
   // For each AccessKind, the pages that it has touched since its last proxy fence.

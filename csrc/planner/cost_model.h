@@ -43,6 +43,38 @@ struct TiledModel {
   f64 memory_overlap;
 };
 
+// The cpasync pipeline: cpasync_cost.h.
+struct CpAsyncModel {
+  f64 launch;
+
+  // The instructions that copy a line of 128 bytes, by its alignment, and then its way from the cache.
+  f64 per_line_of_chunks;
+  f64 per_line_of_words;
+  f64 per_odd_line;
+  f64 per_transposed_line;
+  f64 per_loaded_line;
+  f64 per_straddling_line;
+
+  // What else a tile takes of its compute unit.
+  f64 matrix_slowdown;
+  f64 per_warp;
+  f64 per_stored_byte;
+  f64 per_unaligned_element;
+  f64 per_operation;
+
+  // What a tile waits for.
+  f64 load_latency;
+  f64 refill_latency;
+  f64 step_latency;
+  f64 odd_latency;
+
+  // How the parts add up.
+  f64 latency_overlap;
+  f64 memory_slowdown;
+  f64 bytes_per_split_sector;
+  f64 memory_overlap;
+};
+
 // Warp-specialized kernels: tma_cost.h.
 struct TmaModel {
   f64 launch;
@@ -109,6 +141,7 @@ struct TrsmModel {
 struct CostModel {
   HelperModel helpers;
   TiledModel tiled;
+  CpAsyncModel cpasync;
   TmaModel tma;
   TrsmModel trsm;
 };

@@ -1,7 +1,7 @@
 // The cost model of the kernels whose waves load their own operands.
 #pragma once
 
-#include "planner/gemm_problem.h"
+#include "planner/cpasync_cost.h"
 
 namespace ckgen {
 
@@ -57,6 +57,7 @@ inline TileCycles tile_cycles(const GemmProblem& problem, i64 steps) {
 
 inline f64 tiled_cycles(const GemmProblem& problem, i64 splits) {
   const GemmKernel& kernel = problem.kernel;
+  if (kernel.wgmma_width) return cpasync_cycles(problem, splits);
   const TiledModel& model = problem.gpu.model.tiled;
   const TileCycles tile = tile_cycles(problem, ceil_div(problem.k_tiles(), splits));
   const i64 blocks = ceil_div(i64(min(problem.tiles() * f64(splits), 1e15)), kernel.tiles_per_block);

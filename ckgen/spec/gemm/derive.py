@@ -7,7 +7,7 @@ from ckgen.hardware.dtypes import DType
 from ckgen.hardware.targets import TARGETS, Target
 from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.fields import Illegal
-from ckgen.spec.gemm import direct, multistage, pingpong, staged, tma, wgmma
+from ckgen.spec.gemm import cpasync, direct, multistage, pingpong, staged, tma, wgmma
 from ckgen.spec.gemm.instance import Choice, GemmInstance, Types
 
 PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
@@ -18,6 +18,7 @@ PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
     "tiny": direct.derive,
     "skinny": direct.derive,
     "multistage": multistage.derive,
+    "cpasync": cpasync.derive,
 }
 
 

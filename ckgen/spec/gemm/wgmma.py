@@ -12,7 +12,7 @@ from ckgen.spec.gemm.subtile import widest_subtile
 from ckgen.spec.gemm.tma_fed import GROUP_WAVES, TmaFedInstance
 from ckgen.spec.instance import register_limit
 
-_LEFT_ROWS, _WARP_ROWS = 64, 16  # of one instruction
+LEFT_ROWS, WARP_ROWS = 64, 16  # of one instruction
 _WIDEST = 256
 _WORKING_REGISTERS = 40
 _REGISTERS_BESIDE_INSTRUCTION = 32
@@ -21,11 +21,11 @@ _REGISTERS_BESIDE_INSTRUCTION = 32
 def _left_from_registers(product: Product) -> bool:
     """Saves the repack of a row-major B in tf32."""
     a, b = product.operands
-    return product.types.input.name == "tf32" and a.contiguous_k and not b.contiguous_k and b.rows % _LEFT_ROWS == 0
+    return product.types.input.name == "tf32" and a.contiguous_k and not b.contiguous_k and b.rows % LEFT_ROWS == 0
 
 
 def _is_swapped(product: Product) -> bool:
-    return product.kernel_tile.m % _LEFT_ROWS != 0 or _left_from_registers(product)
+    return product.kernel_tile.m % LEFT_ROWS != 0 or _left_from_registers(product)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +76,11 @@ class WgmmaInstance(TmaFedInstance):
     @property
     def subtile_range(self) -> tuple[Grid, Grid]:
         if not self.is_swapped:
-            least = Grid(_WARP_ROWS, 16)  # what stmatrix takes
-            return widest_subtile(least, self.wave_tile, _WARP_ROWS, self.epilogue_sizes), least
-        in_buffer = self.shared.staging_bytes // 2 // (_WARP_ROWS * max(self.epilogue_sizes))
-        rows = min(_LEFT_ROWS, in_buffer, power_of_two_above(self.wave_tile.m))
-        return Grid(rows, _WARP_ROWS), Grid(self.instruction.n, _WARP_ROWS)
+            least = Grid(WARP_ROWS, 16)  # what stmatrix takes
+            return widest_subtile(least, self.wave_tile, WARP_ROWS, self.epilogue_sizes), least
+        in_buffer = self.shared.staging_bytes // 2 // (WARP_ROWS * max(self.epilogue_sizes))
+        rows = min(LEFT_ROWS, in_buffer, power_of_two_above(self.wave_tile.m))
+        return Grid(rows, WARP_ROWS), Grid(self.instruction.n, WARP_ROWS)
 
     @property
     def constants(self) -> Constants:
@@ -93,13 +93,13 @@ class WgmmaInstance(TmaFedInstance):
 
 def _wave_grids(choice: Choice) -> list[Grid]:
     tile = choice.kernel_tile
-    layers = (tile.n if _is_swapped(choice) else tile.m) // _LEFT_ROWS
+    layers = (tile.n if _is_swapped(choice) else tile.m) // LEFT_ROWS
     groups = [1] if choice.schedule == "pingpong" else [count for count in (2, 3, 1) if layers % count == 0]
     counts = (GROUP_WAVES * count for count in groups)
     return [choice.turned(Grid(1, count) if _is_swapped(choice) else Grid(count, 1)) for count in counts]
 
 
-def _require_one_instruction(choice: Choice) -> None:
+def require_one_instruction(choice: Choice) -> None:
     """For both products, whose tiles of B must then follow each other with no gap."""
     tile, b = choice.tile, choice.operands[1]
     if b.stored.bits == 16 and not b.contiguous_k:
@@ -116,13 +116,13 @@ def derive(choice: Choice) -> WgmmaInstance:
     tile = choice.kernel_tile
     tma_fed.require_tma(choice)
     instruction = rules.choose_instruction(choice, ("wgmma",))
-    if tile.n % _LEFT_ROWS:
-        rules.require_multiple(choice, "m", _LEFT_ROWS, "the height of wgmma")
+    if tile.n % LEFT_ROWS:
+        rules.require_multiple(choice, "m", LEFT_ROWS, "the height of wgmma")
     if tile.m != 8:
         rules.require_multiple(choice, "m" if _is_swapped(choice) else "n", 16, "the step of wgmma's width")
     tma_fed.require_boxes(choice)
     if choice.products > 1 and not _is_swapped(choice):
-        _require_one_instruction(choice)
+        require_one_instruction(choice)
     instance = tma_fed.derive(WgmmaInstance, choice, instruction, _wave_grids(choice))
     # The assembler fits one instruction into the registers that a block starts with, before any are moved.
     starting = register_limit(choice.target, instance.threads)

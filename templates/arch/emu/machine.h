@@ -127,6 +127,10 @@ void ckgen_emu_commit_stores();
 void ckgen_emu_wait_for_stores(int pending);
 // cp.async. A null `from` gives zeros.
 void ckgen_emu_copy_element(u32 to, const char* from, int bytes);
+// cp.async in groups. The bytes after the first `valid` become zeros.
+void ckgen_emu_copy_in_group(u32 to, const char* from, int bytes, int valid);
+void ckgen_emu_commit_copies();
+void ckgen_emu_wait_for_copy_groups(int pending);
 void ckgen_emu_hold_for_copies(u32 barrier);
 void ckgen_emu_send(u32 to, const void* from, int bytes, u32 barrier);
 void ckgen_emu_wgmma(const WgmmaOperands* operands);

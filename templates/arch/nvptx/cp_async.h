@@ -1,0 +1,39 @@
+// Copies from global to shared memory that a thread commits in groups, and waits for itself.
+#pragma once
+
+#include <hopper.h>
+
+namespace ckgen {
+
+// Reads the first `valid` bytes alone, and writes zeros for the rest. Both addresses are multiples of `Bytes`.
+template <int Bytes>
+CKGEN_DEVICE void copy_async(u32 to, const char* from, int valid) {
+  if constexpr (Bytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(Bytes)
+                 : "memory");
+}
+
+// All or nothing, which takes fewer instructions.
+template <int Bytes>
+CKGEN_DEVICE void copy_async_if(u32 to, const char* from, bool is_inside) {
+  if constexpr (Bytes == 16)
+    asm volatile(
+        "{.reg .pred outside; setp.eq.u32 outside, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, outside;}" ::"r"(
+            to),
+        "l"(from), "r"(int(is_inside))
+        : "memory");
+  else
+    copy_element<Bytes>(to, from, is_inside);
+}
+
+CKGEN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Until at most `Pending` of this thread's groups are in flight.
+template <int Pending>
+CKGEN_DEVICE void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace ckgen
