@@ -26,8 +26,8 @@ PDL_ATTRIBUTE = 6
 LAUNCH = """
 import sys, ckgen
 from ckgen.arrays.views import Form, View
-a, b, c = (View(index << 20, Form("float32", (8, 8), (8, 1), "cuda:0", 0), None) for index in (1, 2, 3))
-ckgen.gemm(a, b, c, specs=sys.argv[1])
+a, b, c = (View(index << 20, Form("float32", (64, 64), (64, 1), "cuda:0", 0), None) for index in (1, 2, 3))
+ckgen.gemm(a, b, c, specs=sys.argv[1], split_k=2)
 """
 LEAKY_RELU = """
 Operator("leaky", "x", "maximum(x, x / 100)", lambda x: np.maximum(x, x / 100), "nn.functional.leaky_relu"),
@@ -116,7 +116,7 @@ def test_python_and_c_ask_the_driver_only_for_what_a_target_has(with_sm80, tmp_p
     run(*CKGEN, "export", spec, "-t", "sm80,sm90a", "-o", "out", "--dtype", "f32", **building)
     for capability, flags, launch in (80, ["-DWITHOUT_TMA"], "launch\n"), (90, [], f"launch {PDL_ATTRIBUTE}=1\n"):
         driver = stand_in_cuda.settings(stand_in_cuda.install(tmp_path / str(capability), *flags), capability)
-        assert run(sys.executable, "-c", LAUNCH, spec, **driver, **building) == launch
+        assert run(sys.executable, "-c", LAUNCH, spec, **driver, **building) == f"launch\n{launch}"
         assert run(sys.executable, "-c", stand_in_cuda.MULTIPLY, "out/lib/libckgen.so", **driver) == launch
 
 

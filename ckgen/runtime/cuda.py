@@ -4,15 +4,16 @@ import ctypes
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 from ckgen.compile.cache import Entry
 from ckgen.errors import DeviceError, Error
-from ckgen.hardware.targets import Target, target_named
+from ckgen.hardware.targets import target_named
 from ckgen.runtime.abi import struct
 from ckgen.runtime.device import Bytes, Device, Launcher, Properties, module_version
 from ckgen.runtime.loading import import_failure, library_failure
+from ckgen.runtime.planner import cuda_launch_function
 from ckgen.spec.instance import Instance
 
 _FUNCTIONS_VERSION = 12000  # the CUDA whose form of the driver's functions C++ calls, which is the first with TMA
@@ -84,27 +85,6 @@ def _require_recent_driver() -> None:
         )
 
 
-def _launch_config(launch: Any, target: Target, stream: int) -> Any:
-    driver = _driver()
-    config = driver.CUlaunchConfig()
-    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid[0], launch.grid[1], 1
-    config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
-    config.sharedMemBytes, config.hStream = launch.shared_bytes, driver.CUstream(stream)
-    attributes = []
-    if target.has_pdl:
-        # Every kernel calls pdl_wait(), so it may start before the previous one has ended.
-        attributes.append(driver.CUlaunchAttribute())
-        attributes[-1].id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-        attributes[-1].value.programmaticStreamSerializationAllowed = 1
-    if launch.cluster > 1:
-        attributes.append(driver.CUlaunchAttribute())
-        attributes[-1].id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-        size = attributes[-1].value.clusterDim
-        size.x, size.y, size.z = launch.cluster, 1, 1
-    config.attrs, config.numAttrs = attributes, len(attributes)
-    return config
-
-
 class CudaDevice(Device):
     def __init__(self, index: int) -> None:
         _require_recent_driver()
@@ -118,7 +98,8 @@ class CudaDevice(Device):
         if target.has_tma:
             self.gpu.encode_tensor_map = _address_of(b"cuTensorMapEncodeTiled")
         functions = map(_address_of, _LAUNCH_FUNCTIONS)
-        self.native_driver = struct("CudaDriver")(int(self._context), *functions, target.has_pdl)
+        capture_info = _address_of(b"cuStreamGetCaptureInfo") if target.has_pdl else 0
+        self.native_driver = struct("CudaDriver")(int(self._context), *functions, capture_info)
 
     def _attribute(self, name: str) -> int:
         key = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -167,20 +148,13 @@ class CudaDevice(Device):
         return functions
 
     def launcher(self, functions: list[Any], launches: Sequence[Any]) -> Launcher:
-        parameters = [ctypes.c_void_p(ctypes.addressof(launch.arguments)) for launch in launches]
-        launch_kernel = _driver().cuLaunchKernelEx
+        driver, launch_cuda = ctypes.addressof(self.native_driver), cuda_launch_function()
+        calls = [(driver, int(functions[each.entry]), ctypes.addressof(each), i) for i, each in enumerate(launches)]
 
-        @lru_cache(maxsize=8)
-        def calls_on(stream: int) -> list[tuple[Any, Any, int, int]]:
-            return [
-                (_launch_config(launch, self.target, stream), functions[launch.entry], ctypes.addressof(parameter), 0)
-                for launch, parameter in zip(launches, parameters, strict=True)
-            ]
-
-        def launch_here(stream: int) -> None:
-            for call in calls_on(stream):
-                if status := launch_kernel(*call)[0]:
-                    raise _failure("cuLaunchKernelEx", status)
+        def launch_here(stream: int, _kept: object = launches) -> None:
+            for call in calls:
+                if status := launch_cuda(*call, stream):
+                    raise self.launch_failure(status)
 
         return partial(self.in_context, launch_here)
 

@@ -40,6 +40,13 @@ def _enqueue_function(op: str) -> Any:
 
 
 @cache
+def cuda_launch_function() -> Any:
+    """`ckgen_launch_cuda` of csrc/planner/enqueue.h, which releases the GIL too."""
+    pointer, number = ctypes.c_void_p, ctypes.c_int
+    return ctypes.CFUNCTYPE(number, pointer, pointer, pointer, number, pointer)(("ckgen_launch_cuda", _library()))
+
+
+@cache
 def _library() -> ctypes.PyDLL:
     return ctypes.PyDLL(str(build_host_library('#include "planner/planner.cpp"\n', "-O2").path))
 

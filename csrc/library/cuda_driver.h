@@ -24,6 +24,7 @@ inline DriverCall<void**, const void*> load_module{"cuModuleLoadData"};
 inline DriverCall<void**, void*, const char*> get_function{"cuModuleGetFunction"};
 inline DriverCall<void*, int, int> set_function_attribute{"cuFuncSetAttribute"};
 inline DriverCall<const LaunchConfig*, void*, void**, void**> launch_kernel{"cuLaunchKernelEx"};
+inline DriverCall<void*, int*, u64*, void**, const u64**, u64*> get_capture_info{"cuStreamGetCaptureInfo_v2"};
 inline DriverCall<char**, Size> allocate_memory{"cuMemAlloc_v2"};
 inline DriverCall<char*> free_memory{"cuMemFree_v2"};
 inline DriverCall<int*> exchange_mode{"cuThreadExchangeStreamCaptureMode"};
@@ -39,10 +40,10 @@ inline bool find_gpu(int& ordinal, Text& complaint) {
                 << ". Install the NVIDIA driver.";
       return false;
     }
-    is_open =
-        find_all(library, initialize, get_version, get_error_name, get_device, get_name, get_attribute,
-                 retain_primary_context, device_of_context, get_context, push_context, pop_context, load_module,
-                 get_function, set_function_attribute, launch_kernel, allocate_memory, free_memory, exchange_mode);
+    is_open = find_all(library, initialize, get_version, get_error_name, get_device, get_name, get_attribute,
+                       retain_primary_context, device_of_context, get_context, push_context, pop_context, load_module,
+                       get_function, set_function_attribute, launch_kernel, get_capture_info, allocate_memory,
+                       free_memory, exchange_mode);
     if (!is_open) {
       complaint << " libcuda.so.1 is too old: " << dlerror() << ". Install a driver for CUDA 12 or later.";
       return false;
@@ -100,7 +101,8 @@ inline ckgen_status load(const Device& device, const Module& module, void** func
 }
 
 inline ckgen_status launch(const Device& device, void* function, Launch& launch, void* stream) {
-  return launch_on_cuda(launch_kernel, function, launch, device.target->has_pdl, stream);
+  const Overlap overlap(device.target->has_pdl ? get_capture_info.unchecked : nullptr, stream, true);
+  return launch_on_cuda(launch_kernel, function, launch, overlap, stream);
 }
 
 inline char* allocate(i64 bytes) {

@@ -14,8 +14,18 @@ struct CudaDriver {
   char* push_context;
   char* pop_context;
   char* launch_kernel;
-  i32 has_pdl;
+  // Null for a GPU with no programmatic dependent launch.
+  char* get_capture_info;
 };
+
+// `index` is its place in its plan. Outside a graph the first does not overlap: asking for that costs the host about
+// 1 µs, and where Python makes the calls the host sets the pace of short ones.
+extern "C" int ckgen_launch_cuda(const CudaDriver* driver, void* function, Launch* launch, int index, void* stream) {
+  const auto launch_kernel =
+      reinterpret_cast<int (*)(const LaunchConfig*, void*, void**, void**)>(driver->launch_kernel);
+  const Overlap overlap(reinterpret_cast<Overlap::GetCaptureInfo>(driver->get_capture_info), stream, index > 0);
+  return launch_on_cuda(launch_kernel, function, *launch, overlap, stream);
+}
 
 // A word of the call that changes from one launch to the next.
 struct Variable {
@@ -56,12 +66,10 @@ int enqueue(const u64* message) {
   const bool pushes = current != driver.context;
   if (pushes && (status = reinterpret_cast<int (*)(void*)>(driver.push_context)(driver.context))) return status;
 
-  const auto launch_kernel =
-      reinterpret_cast<int (*)(const LaunchConfig*, void*, void**, void**)>(driver.launch_kernel);
   void* stream = reinterpret_cast<void*>(message[1]);
   status = bind(*reinterpret_cast<const Gpu*>(prepared.gpu), call, plan) ? 0 : -1;
   for (int i = 0; i < plan.launch_count && status == 0; ++i)
-    status = launch_on_cuda(launch_kernel, prepared.functions[i], launches[i], driver.has_pdl, stream);
+    status = ckgen_launch_cuda(&driver, prepared.functions[i], &launches[i], i, stream);
   if (pushes) reinterpret_cast<int (*)(void**)>(driver.pop_context)(&current);
   return status;
 }

@@ -7,10 +7,11 @@
 #include <string.h>
 
 enum { kCapabilityMajor = 75, kCapabilityMinor = 76, kNotFound = 500, kDriverMismatch = 803 };
-enum { kArgumentWords = 216, kMapBytes = 128, kBadStream = 13, kInvalidHandle = 400 };
+enum { kArgumentWords = 216, kMapBytes = 128, kBadStream = 13, kCapturedStream = 14, kInvalidHandle = 400 };
 
 static void* contexts[8];
 static int depth;
+static size_t last_node;
 
 int cuInit(unsigned flags) { return atoi(getenv("INIT_STATUS")); }
 int cuDriverGetVersion(int* version) { return *version = atoi(getenv("DRIVER_VERSION")), 0; }
@@ -45,6 +46,7 @@ struct LaunchConfig {
 
 int cuLaunchKernelEx(const struct LaunchConfig* config, void* function, void** parameters, void** extra) {
   if (config->stream == (void*)kBadStream) return kInvalidHandle;
+  ++last_node;
   dprintf(1, "launch");
   for (unsigned index = 0; index < config->count; ++index)
     dprintf(1, " %d=%u", config->attributes[index].id, config->attributes[index].value[0]);
@@ -58,9 +60,15 @@ int cuLaunchKernelEx(const struct LaunchConfig* config, void* function, void** p
 
 int cuLaunchKernel(void* function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height, unsigned depth,
                    unsigned shared_bytes, void* stream, void*** parameters, void** extra) {
+  ++last_node;
   return dprintf(1, "ordinary launch of %u threads on %p, given %p\n", x * y * z * width * height * depth, stream,
                  *parameters[0]),
          0;
+}
+
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, size_t* id, void** graph, const size_t** nodes,
+                              size_t* count) {
+  return *status = stream == (void*)kCapturedStream, *id = 1, *nodes = &last_node, *count = last_node > 0, 0;
 }
 
 int cuGetErrorName(int status, const char** name) {
