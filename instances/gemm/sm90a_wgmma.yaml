@@ -32,7 +32,7 @@ op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [192x64x64, 128x192x64, 128x128x64, 128x96x64, 128x64x64, 64x80x128, 64x64x128]
+tile: [192x128x64, 192x64x64, 128x192x64, 128x128x64, 128x96x64, 128x64x64, 64x80x128, 64x64x128]
 ---
 op: gemm
 target: hopper
@@ -45,8 +45,16 @@ op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: 128x128x64
+tile: [192x192x64, 128x128x64]
 cluster: 2x1
+---
+# Lines that straddle the cache's sectors take twice the requests, so more blocks share them.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: [f16, bf16]
+tile: 128x128x64
+cluster: 2x2
 ---
 # Up to 32 rows.
 op: gemm
