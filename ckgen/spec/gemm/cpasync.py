@@ -19,6 +19,7 @@ _TYPES = ("f16", "bf16", "tf32")  # no copy is narrower than a word, and only 16
 _LEAST_STAGES, _DEFAULT_STAGES, _MOST_STAGES = 2, 4, 16
 _LONGEST_SIDE, _MOST_LINES_OF_K = 256, 2
 _WORKING_REGISTERS = 36
+_REGISTERS_OF_NEXT_TILE = 16  # that other kernels hold through their epilogue
 
 _KERNEL = Part("gemm/kernel/warpgroup.h", "warpgroup_kernel", "GemmArguments")
 _MAIN_LOOP = Part("gemm/mainloop/cpasync.h", "CpAsync")
@@ -42,6 +43,10 @@ class CpAsyncInstance(GemmInstance):
     @property
     def instruction_width(self) -> int:
         return self.kernel_tile.n * self.products
+
+    @property
+    def spare_registers(self) -> int:
+        return super().spare_registers + _REGISTERS_OF_NEXT_TILE
 
     @property
     def subtile_range(self) -> tuple[Grid, Grid]:

@@ -5,15 +5,13 @@
 
 namespace ckgen {
 
-template <int Bytes>
+template <int Bytes, bool ThroughL1 = true>
 inline void copy_async(u32 to, const char* from, int valid) {
   ckgen_emu_copy_in_group(to, from, Bytes, valid);
 }
 
-template <int Bytes>
-inline void copy_async_if(u32 to, const char* from, bool is_inside) {
-  copy_async<Bytes>(to, from, is_inside * Bytes);
-}
+inline void copy_chunk_if(u32 to, const char* from, bool is_inside, bool) { copy_async<16>(to, from, is_inside * 16); }
+inline void copy_word_if(u32 to, const char* from, bool is_inside) { copy_async<4>(to, from, is_inside * 4); }
 
 inline void commit_copies() { ckgen_emu_commit_copies(); }
 

@@ -5,10 +5,11 @@
 
 namespace ckgen {
 
-// Reads the first `valid` bytes alone, and writes zeros for the rest. Both addresses are multiples of `Bytes`.
-template <int Bytes>
+// Reads the first `valid` bytes alone, and writes zeros for the rest. Both addresses are multiples of `Bytes`. Only
+// a chunk can bypass L1.
+template <int Bytes, bool ThroughL1 = (Bytes < 16)>
 CKGEN_DEVICE void copy_async(u32 to, const char* from, int valid) {
-  if constexpr (Bytes == 16)
+  if constexpr (!ThroughL1)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid) : "memory");
   else
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(Bytes)
@@ -16,17 +17,16 @@ CKGEN_DEVICE void copy_async(u32 to, const char* from, int valid) {
 }
 
 // All or nothing, which takes fewer instructions.
-template <int Bytes>
-CKGEN_DEVICE void copy_async_if(u32 to, const char* from, bool is_inside) {
-  if constexpr (Bytes == 16)
-    asm volatile(
-        "{.reg .pred outside; setp.eq.u32 outside, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, outside;}" ::"r"(
-            to),
-        "l"(from), "r"(int(is_inside))
-        : "memory");
-  else
-    copy_element<Bytes>(to, from, is_inside);
+CKGEN_DEVICE void copy_chunk_if(u32 to, const char* from, bool is_inside, bool through_l1) {
+  asm volatile(
+      "{.reg .pred outside, l1; setp.eq.u32 outside, %2, 0; setp.ne.u32 l1, %3, 0;\n"
+      "@l1 cp.async.ca.shared.global [%0], [%1], 16, outside;\n"
+      "@!l1 cp.async.cg.shared.global [%0], [%1], 16, outside;}" ::"r"(to),
+      "l"(from), "r"(int(is_inside)), "r"(int(through_l1))
+      : "memory");
 }
+
+CKGEN_DEVICE void copy_word_if(u32 to, const char* from, bool is_inside) { copy_element<4>(to, from, is_inside); }
 
 CKGEN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

@@ -90,13 +90,17 @@ struct TileCopier {
     }
   }
 
-  template <int Bytes, bool AreWhole>
+  template <int Bytes, bool AreWhole = false>
   CKGEN_DEVICE void copy_pieces(u32 tile) const {
-    for_each_piece<Bytes>(tile, 0, Pieces<Bytes>::kCount, [](int, u32 to, const char* from, bool is_inside, int left) {
-      if constexpr (AreWhole || Bytes == kElementBytes)
-        copy_async_if<Bytes>(to, from, is_inside & left > 0);
+    // Past L1, short lines each take a request of their own. Where every block reads the same few, those queue.
+    const bool has_short_lines = pitch <= kLineBytes;
+    for_each_piece<Bytes>(tile, 0, Pieces<Bytes>::kCount, [&](int, u32 to, const char* from, bool is_inside, int left) {
+      if constexpr (Bytes == kElementBytes)
+        copy_word_if(to, from, is_inside & left > 0);
+      else if constexpr (AreWhole)
+        copy_chunk_if(to, from, is_inside & left > 0, has_short_lines);
       else
-        copy_async<Bytes>(to, from, is_inside ? min(max(left, 0), Bytes / kElementBytes) * kElementBytes : 0);
+        copy_async<Bytes, true>(to, from, is_inside ? min(max(left, 0), Bytes / kElementBytes) * kElementBytes : 0);
     });
   }
 
@@ -120,11 +124,11 @@ struct TileCopier {
   template <bool IsRegular>
   CKGEN_DEVICE void copy(u32 tile) {
     if constexpr (kTransposes) {
-      copy_pieces<kWordBytes, true>(tile);
+      copy_pieces<kWordBytes>(tile);
     } else if (IsRegular || has_lines_on(kChunkBytes)) {
       copy_pieces<kChunkBytes, IsRegular>(tile);
     } else if (kElementBytes == kWordBytes || u64(origin + wave_index() * pitch) % kWordBytes == 0) {
-      copy_pieces<kWordBytes, false>(tile);
+      copy_pieces<kWordBytes>(tile);
     } else {
       copy_through_registers(tile);
     }
