@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from ckgen.cli import checkup, doctor, export, inspect, instances, profile, soak, tune, verify, workload
+from ckgen.cli import checkup, doctor, export, importing, inspect, instances, profile, soak, tune, verify, workload
 from ckgen.errors import Error
 from ckgen.files import explain_own_file
 
@@ -32,6 +32,7 @@ app.command()(checkup.checkup)
 app.command("list")(instances.list_instances)
 app.command()(inspect.inspect)
 app.add_typer(profile.app, name="profile")
+app.command("import")(importing.import_tables)
 app.command()(workload.workload)
 app.command()(tune.tune)
 app.command()(export.export)

@@ -146,6 +146,8 @@ CDNA3 = (
     _truncating(_mfma("f32_16x16x8_xf32", "tf32", 16, 8, 16, "f32x2")),
     _mfma("f32_16x16x32_fp8_fp8", "f8e4m3fnuz", 16, 32, 16, "i64"),
     _mfma("f32_16x16x32_bf8_bf8", "f8e5m2fnuz", 16, 32, 16, "i64"),
+    _mfma("f32_32x32x16_fp8_fp8", "f8e4m3fnuz", 32, 16, 32, "i64"),
+    _mfma("f32_32x32x16_bf8_bf8", "f8e5m2fnuz", 32, 16, 32, "i64"),
 )
 CDNA4 = (
     _mfma("f32_16x16x32_f16", "f16", 16, 32, 16, "f16x8"),
@@ -157,6 +159,8 @@ CDNA4 = (
     _mfma("f64_16x16x4f64", "f64", 16, 4, 64, "f64"),
     _mfma("f32_16x16x32_fp8_fp8", "f8e4m3", 16, 32, 16, "i64"),
     _mfma("f32_16x16x32_bf8_bf8", "f8e5m2", 16, 32, 16, "i64"),
+    _mfma("f32_32x32x16_fp8_fp8", "f8e4m3", 32, 16, 32, "i64"),
+    _mfma("f32_32x32x16_bf8_bf8", "f8e5m2", 32, 16, 32, "i64"),
 )
 RDNA3 = (
     _ones_complement(_wmma("f32_16x16x16_f16", "f16", 32, "f16x16", _WMMA_RDNA3)),

@@ -76,6 +76,8 @@ inline Accumulators emulated_mma_sync(Operand top, Operand bottom, Operand b, Ac
 #define __builtin_amdgcn_mfma_i32_16x16x64_i8 emulated<kMfma, kI8, 16, 64>
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 emulated<kMfma, kFp8, 16, 32>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated<kMfma, kBf8, 16, 32>
+#define __builtin_amdgcn_mfma_f32_32x32x16_fp8_fp8 emulated<kMfma, kFp8, 32, 16>
+#define __builtin_amdgcn_mfma_f32_32x32x16_bf8_bf8 emulated<kMfma, kBf8, 32, 16>
 
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated<kWmmaRdna3, kF16, 16, 16>
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated<kWmmaRdna3, kBf16, 16, 16>

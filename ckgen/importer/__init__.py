@@ -1,0 +1,1 @@
+"""Composable Kernel's instance tables and tile_engine's configurations, as specs."""
