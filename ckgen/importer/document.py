@@ -10,12 +10,15 @@ import yaml
 from ckgen.errors import Error
 from ckgen.hardware.targets import Target
 from ckgen.importer.fitting import Pins
-from ckgen.spec.fields import MAX_COMBINATIONS
 from ckgen.spec.reader import MAX_BYTES, MAX_VALUES
 
 Lists = dict[str, list[Any]]
 # Tables repeat their tiles for each layout and type, so in this order the most merge.
 _MERGED_KEYS = ("layout", "dtype", "epilogue", "instruction", "tile", "waves")
+
+
+def too_many_instances(count: int) -> Error:
+    return Error(f"{count:,} instances are more than one spec can hold. Import fewer rows at a time.")
 
 
 def _merged(documents: list[Lists], key: str) -> list[Lists]:
@@ -44,7 +47,6 @@ def spec_of(combinations: Sequence[Pins], target: Target) -> str:
     for key in _MERGED_KEYS:
         documents = _merged(documents, key)
     text = "---\n".join(_text(document, target) for document in documents)
-    is_too_large = len(combinations) > MAX_COMBINATIONS or len(text) > MAX_BYTES
-    if is_too_large or sum(isinstance(event, yaml.NodeEvent) for event in yaml.parse(text)) > MAX_VALUES:
-        raise Error(f"{len(combinations):,} instances are more than one spec may hold. Import fewer rows at a time.")
+    if len(text) > MAX_BYTES or sum(isinstance(event, yaml.NodeEvent) for event in yaml.parse(text)) > MAX_VALUES:
+        raise too_many_instances(len(combinations))
     return text

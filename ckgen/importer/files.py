@@ -18,6 +18,10 @@ def _too_large(path: Path) -> Error:
     return Error(f"{path}:1: larger than {MAX_FILE_BYTES // 2**20} MiB. Split it into several files.")
 
 
+def too_many(path: Path) -> Error:
+    return Error(f"{path}: with this one the files hold more than {MAX_TOTAL_BYTES // 2**20} MiB. Import fewer.")
+
+
 def _sources_in(folder: Path) -> list[Path]:
     # Hidden files are editors' stale copies, and macOS's metadata.
     visible = (file for file in folder.rglob("*") if all(part[0] != "." for part in file.relative_to(folder).parts))
@@ -37,7 +41,7 @@ def files_of(paths: Iterable[Path]) -> list[Path]:
                 if (size := file.stat().st_size) > MAX_FILE_BYTES:
                     raise _too_large(file)
                 if (total := total + size) > MAX_TOTAL_BYTES:
-                    raise Error(f"{file}: the files hold more than {MAX_TOTAL_BYTES // 2**20} MiB. Import fewer.")
+                    raise too_many(file)
                 files.setdefault(file.resolve(), file)
         except OSError as error:
             raise _unreadable(Path(error.filename or path), error) from None

@@ -32,24 +32,14 @@ def _type_pin(row: Row) -> str | dict[str, str]:
     return {"a": row.input.name, "c": row.output.name} | d
 
 
-def _name_of(row: Row) -> str:
-    return "fma" if row.unit == "fma" else f"{row.unit}{row.shape}" + (f"x{row.depth}" if row.depth else "")
-
-
 def _instructions(row: Row, target: Target) -> tuple[list[Instruction], list[Instruction]]:
-    """The row's own, and others that the target has for its type. CK too takes the deepest that the target has."""
+    """The row's own, and the others that it may take."""
     usable = [each for each in target.instructions_for(row.input) if each.kind != "wgmma"]
     if not usable:
-        raise LeftOut(f"{target} has no arithmetic for {row.input}.")
-    own = [
-        each
-        for each in usable
-        if each.kind == row.unit and (row.unit == "fma" or (each.m, each.n) == row.shape) and row.depth % each.k == 0
-    ]
-    if row.is_combination and not own:
-        raise LeftOut(f"{target} has no {_name_of(row)} for {row.input}.")
+        raise LeftOut(f"{target} has no arithmetic for {row.input} in A and B.")
+    own = row.multiply.instructions(row.input, target)
     # DPP is multiply-adds with lanes that share their operands.
-    others = sorted(usable, key=lambda each: (each.kind == "fma") != (row.unit in ("fma", "dpp")))
+    others = sorted(usable, key=lambda each: (each.kind == "fma") != (row.multiply.kind in ("fma", "dpp")))
     return own, [] if row.is_combination else [each for each in others if each not in own]
 
 
@@ -67,7 +57,7 @@ def _attempts(row: Row, instructions: list[Instruction]) -> Iterator[Pins]:
     grids = [{"waves": str(row.waves)}, {}][: 1 if row.is_combination else 2]
     for k, waves, instruction in product(depths, grids, instructions):
         tile = Tile(row.tile.m + -row.tile.m % instruction.m, row.tile.n + -row.tile.n % instruction.n, k)
-        if 1 <= k <= MAX_EXTENT:
+        if k and max(tile) <= MAX_EXTENT:
             yield {
                 "dtype": _type_pin(row),
                 "layout": row.layout,
@@ -97,15 +87,13 @@ def _first_legal(attempts: Iterable[Pins], target: Target) -> tuple[GemmInstance
 
 
 def fit(row: Row, target: Target) -> Fit:
-    if not row.input.outputs:
-        raise LeftOut(f"{row.input} is no type for A and B.")
     own, others = _instructions(row, target)
     attempts = (pins for group in (own, *([each] for each in others)) for pins in _attempts(row, group))
     instance, pins, objection = _first_legal(attempts, target)
 
     changes = list(row.changes)
     if not own:
-        changes.append(f"{target} has no {_name_of(row)} for {row.input}.")
+        changes.append(f"{target} has no {row.multiply} for {row.input}.")
     differences = {
         f"instruction {pins['instruction']}": instance.instruction not in own,
         f"tile {instance.tile}": instance.tile != row.tile,

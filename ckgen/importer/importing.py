@@ -1,7 +1,7 @@
 """From CK's files to a spec, and what became of each row."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -9,15 +9,17 @@ from typing import Literal, NamedTuple
 
 from ckgen.errors import Error
 from ckgen.hardware.targets import Target
-from ckgen.importer.document import spec_of
+from ckgen.importer.document import spec_of, too_many_instances
 from ckgen.importer.files import files_of, text_of
-from ckgen.importer.fitting import Fit, Pins, fit
-from ckgen.importer.rows import MAX_ROWS, Entry, LeftOut, Row
+from ckgen.importer.fitting import Fit, fit
+from ckgen.importer.rows import Entry, LeftOut, Row
 from ckgen.importer.sources import Sources
 from ckgen.importer.tables import entries_of
-from ckgen.importer.tile_engine import Problem, read_config
+from ckgen.importer.tile_engine import Configuration, Problem
+from ckgen.spec.fields import MAX_COMBINATIONS
 from ckgen.spec.reader import Place
 
+MAX_JSON_COMBINATIONS = 1_000_000
 Outcome = Literal["taken", "merged", "changed", "left out"]
 
 
@@ -37,56 +39,71 @@ class Import:
     remarks: list[str] = field(default_factory=list)
 
 
-def _entries(paths: list[Path], problem: Problem, target: Target, remarks: list[str]) -> list[Entry]:
-    sources, entries = Sources(), list[Entry]()
+def _entries(paths: list[Path], problem: Problem, target: Target, remarks: list[str]) -> Iterator[Entry]:
+    """Every file is read and checked before the first is given."""
+    sources, configurations, combinations = Sources(), list[Configuration](), 0
     files, named = files_of(paths), set(paths)
-    configs = {file for file in files if file.suffix.lower() == ".json"}
-    if any(problem) and not configs:
+    if any(problem) and not any(map(_is_json, files)):
         raise Error("--dtype and --layout are for tile_engine's JSON. A table's rows name their own: leave them out.")
     for file in files:
-        if file in configs:
-            own, said = read_config(text_of(file), file, problem, target)
-            entries += own
-            remarks += said
-            if len(entries) > MAX_ROWS:
-                raise Error(f"{file}: the files stand for more than {MAX_ROWS:,} combinations. Import fewer.")
+        if _is_json(file):
+            configurations.append(each := Configuration(text_of(file), file, problem, target))
+            remarks += each.remarks
+            if (combinations := combinations + each.size) > MAX_JSON_COMBINATIONS:
+                raise Error(
+                    f"{each.place_of('tile_m')}: that makes {combinations:,} combinations; the most is "
+                    f"{MAX_JSON_COMBINATIONS:,}. Use shorter lists, or fewer types and layouts."
+                )
         elif not sources.read(file).has_rows and file in named:
             remarks.append(f"{file}: it holds no row of an instance table.")
-    return [entry for site, terms in sources.rows.items() for entry in entries_of(site, terms, target)] + entries
+    for site, terms in sources.rows.items():
+        yield from entries_of(site, terms, target)
+    for each in configurations:
+        yield from each.entries()
 
 
-def _judged(entries: Iterable[Entry], target: Target, verdicts: Counter[Verdict]) -> list[Pins]:
+def _is_json(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def _judged(entries: Iterable[Entry], target: Target, verdicts: Counter[Verdict]) -> list[Fit]:
+    """Counts each row's verdict, and returns the first fit of each instance."""
+
     @cache
-    def fitted(row: Row | str) -> Fit | str:
+    def fitted(row: Row) -> Fit | str:
         try:
-            return row if isinstance(row, str) else fit(row, target)
+            return fit(row, target)
         except LeftOut as reason:
             return str(reason)
 
-    firsts: dict[str, tuple[Place, Pins]] = {}
+    firsts: dict[str, tuple[Place, Fit]] = {}
     for place, row in entries:
-        if isinstance(found := fitted(row), str):
+        if isinstance(found := row if isinstance(row, str) else fitted(row), str):
             verdicts[Verdict(place, "left out", found)] += 1
             continue
         name, reasons = found.instance.name, list(found.changes)
         if name in firsts:
             first = firsts[name][0]
-            earlier = f"line {first.line}" if first.file == place.file else str(first)
-            reasons.append(f"It is the same instance as {earlier if first != place else 'another of this line'}.")
+            earlier = f"line {first.line}" if first.file == place.file else first
+            twin = "another row of this line" if first == place else earlier
+            reasons.append(f"{'It' if reasons else 'it'} gives the same instance as {twin}.")
         outcome: Outcome = "changed" if found.changes else "merged" if name in firsts else "taken"
         verdicts[Verdict(place, outcome, " ".join(reasons), name, found.is_faithful)] += 1
-        firsts.setdefault(name, (place, found.pins))
-    return [pins for _, pins in firsts.values()]
+        firsts.setdefault(name, (place, found))
+        if len(firsts) > MAX_COMBINATIONS:
+            raise too_many_instances(len(firsts))
+    return [found for _, found in firsts.values()]
 
 
 def import_files(paths: list[Path], target: Target, problem: Problem) -> Import:
     result = Import()
-    entries = _entries(paths, problem, target, result.remarks)
-    if not entries:
+    fits = _judged(_entries(paths, problem, target, result.remarks), target, result.verdicts)
+    if not result.verdicts:
         raise Error(
             f"{paths[0]}: found no row such as DeviceGemm_Xdl_CShuffle<Row, Col, …>. Name CK's instance tables, or "
             "tile_engine's configuration under a name that ends in .json."
         )
-    combinations = _judged(entries, target, result.verdicts)
-    result.spec, result.instance_count = spec_of(combinations, target), len(combinations)
+    if any(each.instance.types.output.name == "i8" for each in fits):
+        result.remarks.append("An i8 result saturates here, where CK's wraps around.")
+    result.spec, result.instance_count = spec_of([each.pins for each in fits], target), len(fits)
     return result

@@ -4,13 +4,33 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ckgen.hardware.dtypes import DTYPES, DType
+from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Grid, Tile
 from ckgen.spec.reader import Place
 
-MAX_ROWS = 100_000
 # CK's main loops, by how they hide a load: behind one product, behind several, or with a second LDS buffer.
 Loop = Literal["plain", "prefetching", "double-buffered"]
+
+
+class Multiply(NamedTuple):
+    """The instruction that a row asks for."""
+
+    kind: str  # mfma, wmma, dpp or fma
+    m: int = 0
+    n: int = 0
+    k: int = 0  # that whole instructions must add up to, where the row says
+
+    def __str__(self) -> str:
+        return self.kind + "x".join(str(size) for size in self[1:] if size)
+
+    def instructions(self, dtype: DType, target: Target) -> list[Instruction]:
+        """The deepest first, which is the one that CK takes."""
+        return [
+            each
+            for each in target.instructions_for(dtype)
+            if each.kind == self.kind and (self.m, self.n) in ((0, 0), (each.m, each.n)) and self.k % each.k == 0
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +42,7 @@ class Row:
     layout: str
     epilogue: str = "acc"
     tile: Tile
-    unit: str  # mfma, wmma, dpp or fma
-    shape: Grid  # of one instruction
-    depth: int = 0  # the K that whole instructions must add up to, where the row says
+    multiply: Multiply
     waves: Grid
     loop: Loop = "plain"
     is_persistent: bool = False
@@ -45,3 +63,7 @@ class LeftOut(Exception):
 def fp8_of(name: str, target: Target) -> DType:
     """CK's `f8` and `bf8` are whichever encoding the GPU has."""
     return DTYPES[{"f8": "f8e4m3", "bf8": "f8e5m2"}[name] + "fnuz" * target.fp8_is_fnuz]
+
+
+def mixed_types(a: DType, b: DType) -> str:
+    return f"A is {a} and B is {b}, and a spec gives them one type."

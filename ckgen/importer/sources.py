@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ckgen.errors import Error
-from ckgen.importer.files import MAX_TOTAL_BYTES, text_of
-from ckgen.importer.rows import MAX_ROWS
+from ckgen.importer.files import MAX_TOTAL_BYTES, text_of, too_many
 from ckgen.importer.syntax import MAX_DEPTH, Node, parse, too_deep
 from ckgen.importer.tokens import CONDITION, Token, statements
 from ckgen.spec.reader import Place
 
+MAX_ROWS = 100_000
 MAX_EXPANSION = 2_000_000  # template arguments that using tables fills in, and names that includes pass on
 _LEAST_ARGUMENTS = 20  # of a row. CK's abstract classes, such as DeviceGemm, have fewer
-_DEVICE = re.compile(r"\bDevice\w*Gemm")
+_LONGEST_NAMESPACE = 1000
+_DEVICE = re.compile(r"Device\w*Gemm")
 _LIBRARY = "ck/library/"
 
 
@@ -52,7 +53,9 @@ def _is_device(name: str) -> bool:
 
 
 def _is_alike(first: Term, second: Term) -> bool:
-    return [each.name for each in (first, *first.arguments)] == [each.name for each in (second, *second.arguments)]
+    """As far as a row can tell: it looks at no more than the first arguments of a tuple or a sequence."""
+    names = [[each.name for each in (term, *term.arguments[:_LEAST_ARGUMENTS])] for term in (first, second)]
+    return names[0] == names[1]
 
 
 def _header(name: str, path: Path) -> Path | None:
@@ -78,7 +81,7 @@ class Sources:
             text = text_of(path)
             self.size += len(text)
             if self.size > MAX_TOTAL_BYTES:
-                raise Error(f"{path}: with their includes, the files hold more than 32 MiB. Import fewer.")
+                raise too_many(path)
             self.files[key] = _File(self, path, depth)
             self.files[key].read(text)
         return self.files[key]
@@ -123,7 +126,7 @@ class _File:
             outside = len(self.scopes)
             # Template parameters, and what a function or a class declares, are seen only inside it.
             self._statement(parse(tokens, self.path, _is_device), end, f"{id(self)}.{number}::")
-            if len(self.scopes) > MAX_DEPTH:
+            if len(self.scopes) > MAX_DEPTH or len(self.scopes[-1]) > _LONGEST_NAMESPACE:
                 raise too_deep(self.path, tokens[0].line if tokens else 1)
             if end == "{":
                 self.braces.append(outside)
@@ -140,7 +143,7 @@ class _File:
             self.sources.spend(len(included.names), place)
             self.names |= included.names
             self.has_rows |= included.has_rows
-        elif token.text.startswith("#define") and _DEVICE.search(token.text) and "<" in token.text:
+        elif token.text.startswith("#define") and re.search(r"\bDevice\w++\s*+<", token.text):
             self.sources.term("#define", (), Site(place), place)
             self.has_rows = True
 

@@ -10,7 +10,7 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.targets import Target
 from ckgen.importer.device_ops import DEVICE_OPS
 from ckgen.importer.elementwise import OPERATIONS
-from ckgen.importer.rows import Entry, LeftOut, Loop, Row, fp8_of
+from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, mixed_types
 from ckgen.importer.sources import Site, Term
 from ckgen.importer.tokens import CONDITION
 from ckgen.spec.epilogue import parse_epilogue
@@ -103,7 +103,7 @@ class _Arguments:
     def input(self) -> DType:
         a, b = self.dtype("ADataType"), self.dtype("BDataType")
         if a != b:
-            raise LeftOut(f"A is {a} and B is {b}, and a spec gives them one type.")
+            raise LeftOut(mixed_types(a, b))
         computed = {self.dtype(name) for name in ("ComputeTypeA", "ComputeTypeB") if name in self.terms} - {a}
         if a.name == "f32" and computed == {DTYPES["tf32"]}:
             return computed.pop()
@@ -149,15 +149,15 @@ class _Arguments:
         return Tile(self.number("MPerBlock"), self.number("NPerBlock"), k)
 
     @property
-    def shape(self) -> Grid:
-        return Grid(1, 1) if self.op.unit == "fma" else Grid(self.number("MPerXDL"), self.number("NPerXDL"))
+    def multiply(self) -> Multiply:
+        return Multiply(self.op.unit, *(self.number(name) for name in ("MPerXDL", "NPerXDL") if name in self.terms))
 
     @property
     def waves(self) -> Grid:
         if self.op.unit == "fma":
             return self._fma_waves()
         tile, threads = self.tile, self.number("BlockSize")
-        share = Grid(self.shape.m * self.number("MXdlPerWave"), self.shape.n * self.number("NXdlPerWave"))
+        share = Grid(self.multiply.m * self.number("MXdlPerWave"), self.multiply.n * self.number("NXdlPerWave"))
         waves = Grid(tile.m // share.m, tile.n // share.n)
         if tile.m % share.m or tile.n % share.n or threads / waves.size not in _WAVE_SIZES[self.op.unit]:
             raise LeftOut(f"BlockSize {threads} does not cover tile {tile} with {share} for each wave. Check the row.")
@@ -199,8 +199,7 @@ def _row(term: Term, target: Target) -> Row:
         layout=arguments.layout,
         epilogue=epilogue,
         tile=arguments.tile,
-        unit=arguments.op.unit,
-        shape=arguments.shape,
+        multiply=arguments.multiply,
         waves=arguments.waves,
         loop=arguments.loop,
         changes=changes,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from ckgen.errors import Error, quoted, suggestion
 from ckgen.hardware.dtypes import DTYPES, DType, dtype_named
 from ckgen.hardware.targets import Target
-from ckgen.importer.rows import MAX_ROWS, Entry, Loop, Row, fp8_of
+from ckgen.importer.rows import Entry, Loop, Multiply, Row, fp8_of, mixed_types
 from ckgen.spec.fields import MAX_EXTENT, Grid, Tile
 from ckgen.spec.reader import Place
 
@@ -33,9 +33,10 @@ class Problem(NamedTuple):
 
 
 def engine_type(name: object, target: Target) -> DType:
-    if name in ("fp8", "bf8"):
-        return fp8_of(str(name).replace("fp", "f"), target)
-    return dtype_named(str(name))
+    word = str(name).strip().lower()
+    if word in ("fp8", "bf8"):
+        return fp8_of(word.replace("fp", "f"), target)
+    return dtype_named(word)
 
 
 def _size(value: object) -> int:
@@ -50,6 +51,12 @@ def _order(value: object) -> str:
     return str(value).upper()
 
 
+def _word(value: object) -> str:
+    if not isinstance(value, str):
+        raise Error(f'{quoted(value)} is not a name. Write one such as "compv3".')
+    return value.lower()
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise Error(f"{quoted(value)} is not a flag. Use true or false.")
@@ -58,7 +65,7 @@ def _flag(value: object) -> bool:
 
 def _listed(field: object) -> list[Any]:
     match field:
-        case {"values": [_, *_] as values} if len(field) == 1:
+        case {"values": [_, *_] as values, **rest} if not rest:
             return list(values)
         case {"min": least, "max": most, "step": step, **rest} if set(rest) <= {"exclude"}:
             if not isinstance(excluded := rest.get("exclude") or [], list):
@@ -151,46 +158,57 @@ def _remarks(config: _Config, problem: Problem) -> Iterator[str]:
         yield f"{config.file}: it names no layout, so RCR is taken. --layout gives others."
 
 
-def read_config(text: str, path: Path, problem: Problem, target: Target) -> tuple[list[Entry], list[str]]:
-    """Its rows, and remarks on the file as a whole."""
-    config = _Config(text, path)
-    axes: list[Sequence[Any]] = [
-        *(config.values(key, _size) for key in _SIZES),
-        _types(config, problem, target),
-        _layouts(config, problem),
-        config.values("pipeline", str, ["compv3"]),
-        config.values("persistent", _flag, [False]),
-    ]
-    if (count := prod(map(len, axes))) > MAX_ROWS:
-        place = config.place_of("tile_m")
-        raise Error(f"{place}: this stands for {count:,} combinations; the most is {MAX_ROWS:,}. Use shorter lists.")
-    unit = target.matrix_instructions[0].kind
+class Configuration:
+    """All of the file is checked here, and its rows are made as they are asked for."""
 
-    def entry(*picks: Any) -> Entry:
-        tile, warps, warp_tile = Tile(*picks[:3]), Tile(*picks[3:6]), Tile(*picks[6:9])
-        (a, b, c), layout, pipeline, is_persistent = picks[9:]
+    def __init__(self, text: str, path: Path, problem: Problem, target: Target) -> None:
+        config = _Config(text, path)
+        self.axes: list[Sequence[Any]] = [
+            *(config.values(key, _size) for key in _SIZES),
+            _types(config, problem, target),
+            _layouts(config, problem),
+            config.values("pipeline", _word, ["compv3"]),
+            config.values("persistent", _flag, [False]),
+        ]
+        self.size, self.target, self.place_of = prod(map(len, self.axes)), target, config.place_of
+        self.remarks = list(_remarks(config, problem))
+
+    def entries(self) -> Iterator[Entry]:
+        for picks in product(*self.axes):
+            yield self._entry(Tile(*picks[:3]), Tile(*picks[3:6]), Tile(*picks[6:9]), *picks[9:])
+
+    def _entry(
+        self,
+        tile: Tile,
+        warps: Tile,
+        warp_tile: Tile,
+        types: Sequence[DType],
+        layout: str,
+        pipeline: str,
+        is_persistent: bool,
+    ) -> Entry:
+        (a, b, c), target = types, self.target
+        multiply = Multiply(target.matrix_instructions[0].kind, *warp_tile)
         if a != b:
-            return Entry(config.place_of("datatype_b"), f"A is {a} and B is {b}, and a spec gives them one type.")
+            return Entry(self.place_of("datatype_b"), mixed_types(a, b))
         if pipeline != "mem" and not pipeline.startswith(("comp", "basic")):
-            return Entry(config.place_of("pipeline"), f"pipeline {quoted(pipeline)} is not one for plain operands.")
+            return Entry(self.place_of("pipeline"), f"pipeline {quoted(pipeline)} is none for plain A and B.")
         if warps.k > 1:
-            return Entry(config.place_of("warp_k"), f"warp_k is {warps.k}, and these waves do not split K.")
+            return Entry(self.place_of("warp_k"), "warp_k is not 1, and a block's waves do not split K.")
         if any(size % (count * each) for size, count, each in zip(tile, warps, warp_tile, strict=True)):
-            return Entry(config.place_of("warp_m"), "the warps' tiles do not divide the tile, so CK has none either.")
+            return Entry(self.place_of("warp_m"), "the warps' tiles do not divide the tile, so CK skips it too.")
+        if not (instructions := multiply.instructions(a, target)):
+            return Entry(self.place_of("warp_tile_m"), f"{target} has no {multiply} for {a}.")
         row = Row(
             input=a,
             output=c,
             accumulator=a.sum,
             layout=layout,
             tile=tile,
-            unit=unit,
-            shape=Grid(warp_tile.m, warp_tile.n),
-            depth=warp_tile.k,
+            multiply=multiply._replace(k=instructions[0].k),
             waves=Grid(warps.m, warps.n),
             loop=_LOOPS.get(pipeline, "plain"),
             is_persistent=is_persistent,
             is_combination=True,
         )
-        return Entry(config.place_of("tile_m"), row)
-
-    return [entry(*picks) for picks in product(*axes)], list(_remarks(config, problem))
+        return Entry(self.place_of("tile_m"), row)
