@@ -35,7 +35,12 @@ def capabilities(target: Target) -> str:
 
 
 def render(instance: Instance) -> str:
-    return capabilities(instance.target) + render_template(instance.template, instance=instance)
+    text = render_template(instance.template, instance=instance)
+    start = max((line.end() for line in re.finditer(r"^#include .*\n", text, re.MULTILINE)), default=0)
+    # The body goes into a namespace of its own, where what it names as ::Name now is.
+    body = text[start:].replace("= ::", f"= {instance.name}::")
+    framed = render_template("source.j2", instance=instance, includes=text[:start], body=body)
+    return capabilities(instance.target) + framed
 
 
 def include_folders(isa: str) -> tuple[Path, ...]:
