@@ -9,28 +9,26 @@ from ckgen.compile.process import run_compiler
 from ckgen.compile.render import headers_of, write_headers
 from ckgen.compile.toolchains import Compiler
 from ckgen.export.selection import Selection
-from ckgen.export.source import IMAGE_ALIGNMENT, IMAGES_FILE, library_source
+from ckgen.export.source import IMAGE_SUFFIX, library_source
 from ckgen.files import CSRC, TEMPLATES, write_whole, writing_to
 
 LIBRARY = "lib/libckgen.so"
 HEADER = "include/ckgen.h"
+HOST_FLAGS = ("-O2", "-ffreestanding", "-fbuiltin", "-fvisibility=hidden")
 _COPIED = (HEADER, "lib/cmake/ckgen/ckgenConfig.cmake", "lib/pkgconfig/ckgen.pc")
 
 
 def _flags(compiler: Compiler) -> list[str]:
     # zig's clang does not find its own stddef.h.
     headers = ["-isystem", str(compiler.path.parent / "lib" / "include")] if compiler.kind == "zig" else []
-    return ["-O2", "-ffreestanding", "-fbuiltin", "-fvisibility=hidden", *headers]
+    return [*HOST_FLAGS, *headers]
 
 
 def _linked(selection: Selection, binaries: Iterable[bytes], compiler: Compiler) -> bytes:
     with writing_to(Path(tempfile.gettempdir()), "set TMPDIR"), tempfile.TemporaryDirectory(prefix="ckgen-") as name:
-        folder, offsets = Path(name), []
-        with (folder / IMAGES_FILE).open("wb") as images:
-            for binary in binaries:
-                offsets.append(images.tell())
-                images.write(binary + bytes(-len(binary) % IMAGE_ALIGNMENT))
-        source = library_source(selection, offsets)
+        folder, source = Path(name), library_source(selection)
+        for instance, binary in zip(selection.instances, binaries, strict=True):
+            (folder / f"{instance.name}{IMAGE_SUFFIX}").write_bytes(binary)
         (folder / "library.cpp").write_text(source, encoding="utf-8")
         write_headers(folder / "include", headers_of(source, (CSRC, TEMPLATES)))
         for command in compiler.host_commands(_flags(compiler), "library.cpp", "libckgen.so"):

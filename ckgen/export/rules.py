@@ -3,25 +3,27 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from ckgen.hardware.dtypes import DType
-from ckgen.spec.epilogue import IDENTITY
+from ckgen.spec.epilogue import IDENTITY, parse_epilogue
+from ckgen.spec.gemm.gated import gated
 from ckgen.spec.gemm.instance import GemmInstance
-from ckgen.spec.instance import Instance
+from ckgen.spec.instance import Instance, Signature
 
 _LEAST_FALLBACK_SIDE = 64
 
 
 class Rules(NamedTuple):
-    # The same main loop with this output type, if it can have it.
-    with_output: Callable[[Any, DType], Instance | None]
+    # The same main loop, of an instance with no epilogue, with this signature of its input type. None if it has none.
+    with_signature: Callable[[Any, Signature], Instance | None]
     # Names the calls of its types that an instance takes at every size, stride and alignment, if there are such.
     cover: Callable[[Any], Hashable | None]
     # Of those that cover the same calls, the least is the fallback.
     fallback_rank: Callable[[Any], tuple[int, ...]]
 
 
-def _gemm_with_output(instance: GemmInstance, output: DType) -> GemmInstance:
-    return instance.with_ending(instance.types._replace(output=output), IDENTITY)
+def _gemm_with_signature(instance: GemmInstance, signature: Signature) -> GemmInstance | None:
+    main_loop = gated(instance) if signature.has_b2 else instance
+    types = instance.types._replace(output=signature.output, d=signature.d, output2=signature.output2)
+    return main_loop and main_loop.with_ending(types, parse_epilogue(signature.epilogue or IDENTITY.text))
 
 
 def _gemm_cover(instance: GemmInstance) -> Hashable | None:
@@ -34,9 +36,9 @@ def _gemm_fallback_rank(instance: GemmInstance) -> tuple[int, ...]:
     return min(m, n) < _LEAST_FALLBACK_SIDE, m * n * k
 
 
-GEMM = Rules(_gemm_with_output, _gemm_cover, _gemm_fallback_rank)
+GEMM = Rules(_gemm_with_signature, _gemm_cover, _gemm_fallback_rank)
 TRSM = Rules(
-    with_output=lambda instance, output: instance if output == instance.dtype else None,
+    with_signature=lambda instance, signature: instance if signature == instance.signature else None,
     cover=lambda instance: "every variant" if instance.pipeline == "panel" else None,
     fallback_rank=lambda instance: (-instance.tile.size,),
 )

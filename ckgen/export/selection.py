@@ -13,20 +13,22 @@ from ckgen.operations import OPERATIONS, load
 from ckgen.spec.catalogue import load_catalogue
 from ckgen.spec.instance import Instance, Signature
 
-# The C interface has no switch for tf32, and rocBLAS's gemm_ex has no fp8 output.
-_CALLABLE_TYPES = [
-    Signature(each, DTYPES[out])
-    for each in DTYPES.values()
-    for out in each.outputs
-    if each.name != "tf32" and not DTYPES[out].is_fp8
-]
+_PAIRS = tuple(Signature(each, DTYPES[output]) for each in DTYPES.values() for output in each.outputs)
 
 
 @dataclass(frozen=True)
 class WantedTypes:
-    pairs: tuple[Signature, ...] = tuple(_CALLABLE_TYPES)
+    pairs: tuple[Signature, ...] = _PAIRS
     # These get every main loop of their input type, even if no spec has their output type.
     in_full: tuple[Signature, ...] = ()
+
+    def admits(self, instance: Instance) -> bool:
+        return Signature(*instance.signature[:2]) in self.pairs
+
+    @property
+    def of_rocblas(self) -> list[Signature]:
+        """Those that get a fallback though nothing else has them. gemm_ex has no tf32, and no fp8 result."""
+        return [pair for pair in self.pairs if pair.input.name != "tf32" and not pair.output.is_fp8]
 
 
 @dataclass
@@ -48,12 +50,13 @@ def parse_types(words: Iterable[str]) -> WantedTypes:
             named = [dtype_named(name) for name in word.split(":", 1)]
         except Error as error:
             raise Error(f"--dtype: {error}") from None
-        found = [pair for pair in _CALLABLE_TYPES if list(pair[: len(named)]) == named]
+        found = [pair for pair in _PAIRS if list(pair[: len(named)]) == named]
         if not found:
-            choices = ", ".join(f"{pair.input}:{pair.output}" for pair in _CALLABLE_TYPES)
+            own = [pair for pair in _PAIRS if pair.input == named[0]] or _PAIRS
+            choices = ", ".join(f"{pair.input}:{pair.output}" for pair in own)
             raise Error(f"--dtype: the C interface has no {quoted(word)}. Use an input type, or one of: {choices}.")
         pairs += found
-        in_full += found if len(named) == 2 else []
+        in_full += found if len(named) == 2 or named[0].name == "tf32" else []
     return WantedTypes(tuple(pairs), tuple(in_full)) if pairs else WantedTypes()
 
 
@@ -62,12 +65,17 @@ def _rules(instance: Instance) -> Rules:
 
 
 def _is_callable(instance: Instance) -> bool:
-    return bool(OPERATIONS[instance.op].export) and instance.signature in _CALLABLE_TYPES
+    return bool(OPERATIONS[instance.op].export)
 
 
-def _with_outputs(instance: Instance, pairs: Iterable[Signature]) -> Iterator[Instance]:
-    outputs = (pair.output for pair in pairs if pair.input == instance.signature.input)
-    return filter(None, (_rules(instance).with_output(instance, output) for output in outputs))
+def _variants(instance: Instance, signatures: Iterable[Signature]) -> Iterator[Instance]:
+    """Its main loop with each that it can have. One with an epilogue serves only that."""
+    if instance.signature.epilogue:
+        return iter(())
+    dtype = instance.signature.input
+    storable = {*instance.target.outputs_for(dtype), None}
+    own = (each for each in signatures if each.input == dtype and {each.output, each.output2} <= storable)
+    return filter(None, (_rules(instance).with_signature(instance, each) for each in own))
 
 
 def _cover(instance: Instance) -> tuple[object, ...] | None:
@@ -80,8 +88,22 @@ def _require_arithmetic(dtype: DType, targets: Sequence[Target]) -> None:
         raise Error(f"--dtype: {', '.join(map(str, targets))} has no arithmetic for {dtype}. Leave it out.")
 
 
+def _fallbacks(targets: Sequence[Target], signatures: Sequence[Signature], held: list[Instance]) -> Iterator[Instance]:
+    covered = {None, *map(_cover, held)}
+    shipped = filter(_is_callable, load_catalogue(None, targets).instances)
+    for instance in sorted(filter(_cover, shipped), key=lambda each: _rules(each).fallback_rank(each)):
+        for variant in _variants(instance, signatures):
+            if _cover(variant) not in covered:
+                covered.add(_cover(variant))
+                yield variant
+
+
 def select(
-    targets: Sequence[Target], of_specs: Iterable[Instance], winners: Iterable[Winner], wanted: WantedTypes
+    targets: Sequence[Target],
+    of_specs: Iterable[Instance],
+    winners: Iterable[Winner],
+    wanted: WantedTypes,
+    has_fallbacks: bool = True,
 ) -> Selection:
     """The specs' instances, the tuned winners, and a fallback for whatever those leave uncovered."""
     for pair in () if wanted == WantedTypes() else wanted.pairs:
@@ -89,23 +111,23 @@ def select(
     selection, main_loops = Selection(), list[Instance]()
     for instance in of_specs:
         (main_loops if _is_callable(instance) else selection.uncallable).append(instance)
-    own = [each for each in main_loops if each.signature in wanted.pairs]
-    # As in Python, a main loop competes for an output type even if its own spec has another.
-    in_full = dict.fromkeys((*(each.signature for each in own), *wanted.in_full))
-    variants = (variant for each in main_loops for variant in _with_outputs(each, in_full))
+    own = list(filter(wanted.admits, main_loops))
+    # As in Python, a main loop competes for an output type even if its own spec has another. It does not for an
+    # epilogue, since each would double the build.
+    in_full = dict.fromkeys((*(each.signature for each in own if not each.signature.epilogue), *wanted.in_full))
+    variants = (variant for each in main_loops for variant in _variants(each, in_full))
     selection.is_spare = dict.fromkeys((*own, *variants), False)
     # A winner covers nothing: its tile may suit its own problem alone.
-    covered = {None, *map(_cover, selection.instances)}
+    covering = selection.instances
     for winner in winners:
         if not _is_callable(winner.instance):
             selection.uncallable.append(winner.instance)
-        elif winner.instance.signature in wanted.pairs:
+        elif wanted.admits(winner.instance):
             selection.is_spare.setdefault(winner.instance, True)
             selection.winners += [] if winner.doubt else [winner]
-    shipped = filter(_is_callable, load_catalogue(None, targets).instances)
-    for instance in sorted(filter(_cover, shipped), key=lambda each: _rules(each).fallback_rank(each)):
-        for variant in _with_outputs(instance, wanted.pairs):
-            if _cover(variant) not in covered:
-                covered.add(_cover(variant))
-                selection.is_spare[variant] = True
+    if has_fallbacks:
+        signatures = *wanted.of_rocblas, *wanted.in_full, *(each.signature for each in selection.instances)
+        selection.is_spare |= dict.fromkeys(_fallbacks(targets, list(dict.fromkeys(signatures)), covering), True)
+    if not selection.instances:
+        raise Error("The export would hold no instance. Give a spec of the types of --dtype, or leave an option out.")
     return selection

@@ -3,7 +3,6 @@
 import ctypes
 import string
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from ckgen.compile.render import render_template
@@ -14,9 +13,9 @@ from ckgen.runtime.planner import record_of, signature_record
 from ckgen.runtime.records import target_record
 from ckgen.spec.instance import Signature
 
-IMAGES_FILE = "images.bin"
+IMAGE_SUFFIX = ".image"  # of a compiled kernel, which the source includes by its instance's name
 IMAGE_ALIGNMENT = 4096  # a bundle's code objects lie at multiples of this from its start
-_ROCBLAS_TYPE_NAMES = {"f8e4m3fnuz": "f8", "f8e5m2fnuz": "bf8"}
+_ROCBLAS_TYPE_NAMES = {"f8e4m3fnuz": "f8", "f8e5m2fnuz": "bf8", "tf32": "f32"}
 
 
 def initializer(value: Any) -> str:
@@ -38,8 +37,13 @@ def _bytes(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-def _datatype(dtype: DType) -> str:
-    return f"ckgen_datatype_{_ROCBLAS_TYPE_NAMES.get(dtype.name, dtype.name)}_r"
+def _datatype(dtype: DType | None) -> str:
+    return f"ckgen_datatype_{_ROCBLAS_TYPE_NAMES.get(dtype.name, dtype.name)}_r" if dtype else "{}"
+
+
+def _types(signature: Signature) -> str:
+    first, d = map(_datatype, (signature.input, signature.output, signature.output2)), map(_datatype, signature.d)
+    return f"{{{', '.join(first)}, {{{', '.join(d)}}}, {int(signature.input.name == 'tf32')}}}"
 
 
 def _tables(selection: Selection, target: Target) -> dict[str, Any]:
@@ -58,8 +62,7 @@ def _tables(selection: Selection, target: Target) -> dict[str, Any]:
     tables = [
         {
             "op": op,
-            "input": _datatype(signature.input),
-            "output": _datatype(signature.output),
+            "types": _types(signature),
             "signature": initializer(signature_record(signature)),
             "rows": own,
         }
@@ -78,14 +81,12 @@ def _tables(selection: Selection, target: Target) -> dict[str, Any]:
     }
 
 
-def library_source(selection: Selection, offsets: Sequence[int]) -> str:
-    """`offsets` says where each instance's binary starts in IMAGES_FILE."""
+def library_source(selection: Selection) -> str:
     targets = dict.fromkeys(instance.target for instance in selection.instances)
     return render_template(
         "library.cpp.j2",
         modules=selection.instances,
-        offsets=offsets,
         targets=[_tables(selection, target) for target in targets],
-        images_file=IMAGES_FILE,
+        image_suffix=IMAGE_SUFFIX,
         image_alignment=IMAGE_ALIGNMENT,
     )

@@ -145,6 +145,35 @@ ckgen_status ckgen_gemm_strided_batched_ex_get_solutions(
     ckgen_int batch_count, ckgen_datatype compute_type, ckgen_gemm_algo algo, uint32_t flags, ckgen_int* list_array,
     ckgen_int* list_size);
 
+/* Element (i, j) of matrix number g is data[g * batch_stride + i * row_stride + j * column_stride]. A stride of 0
+ * broadcasts an input. One that the call does not have is all zeros. */
+typedef struct ckgen_matrix {
+  void* data;
+  ckgen_datatype type;
+  ckgen_stride row_stride, column_stride, batch_stride;
+} ckgen_matrix;
+
+/* out, out2 = epilogue(acc, acc2, d0 ... d3), with acc = alpha * a * b + beta * c and acc2 = alpha * a * b2.
+ * Start from zeros, and set `size`. */
+typedef struct ckgen_matmul_args {
+  size_t size; /* sizeof(ckgen_matmul_args), by which a later release can tell this one's callers */
+  int64_t m, n, k, batch_count;
+  const void *alpha, *beta;   /* NULL means 1 and 0 */
+  ckgen_datatype scalar_type; /* theirs: f16_r, f32_r, f64_r or i32_r */
+  ckgen_matrix a;             /* m by k */
+  ckgen_matrix b, b2;         /* k by n */
+  ckgen_matrix c, out, out2, d[4];
+  const char* epilogue; /* as the export prints it, such as "relu(acc + d0)"; NULL for none */
+  bool allow_tf32;
+  int32_t split_k;        /* 0 leaves it to the planner */
+  int32_t solution_index; /* likewise */
+} ckgen_matmul_args;
+
+ckgen_status ckgen_matmul(ckgen_handle handle, const ckgen_matmul_args* args);
+/* The list is as for ckgen_gemm_strided_batched_ex_get_solutions. */
+ckgen_status ckgen_matmul_get_solutions(ckgen_handle handle, const ckgen_matmul_args* args, ckgen_int* list_array,
+                                        ckgen_int* list_size);
+
 /* The instance's name, or NULL if this library has no such index. Indices differ between exports; names do not. */
 const char* ckgen_solution_name(int32_t solution_index);
 

@@ -23,11 +23,17 @@ struct Module {
   Span<const char*> entries;
 };
 
-// The instances of one operation and pair of types. A solution's id is its place in `kModules`, and the caller's
+// Zero stands for a matrix that the call does not have.
+struct Types {
+  ckgen_datatype input, output, output2, d[4];
+  i32 is_tf32;
+};
+
+// The instances of one operation and signature. A solution's id is its place in `kModules`, and the caller's
 // solution index is one more. Those that no spec asked for are spares, so the library chooses as Python does.
 struct Table {
   const char* op;
-  ckgen_datatype input, output;
+  Types types;
   Signature signature;
   Span<Solution> solutions;
 };

@@ -10,20 +10,26 @@ struct Datatype {
   ckgen_datatype code;
   const char* logged_name;
   int bytes;
+  const char* name;  // in a spec
 };
 
 inline constexpr Datatype kDatatypes[] = {
-    {ckgen_datatype_f16_r, "f16_r", 2},     {ckgen_datatype_bf16_r, "bf16_r", 2},
-    {ckgen_datatype_f32_r, "f32_r", 4},     {ckgen_datatype_f64_r, "f64_r", 8},
-    {ckgen_datatype_i8_r, "i8_r", 1},       {ckgen_datatype_i32_r, "i32_r", 4},
-    {ckgen_datatype_f8_r, "f8e4m3fnuz", 1}, {ckgen_datatype_bf8_r, "f8e5m2fnuz", 1},
-    {ckgen_datatype_f8e4m3_r, "f8e4m3", 1}, {ckgen_datatype_f8e5m2_r, "f8e5m2", 1},
+    {ckgen_datatype_f16_r, "f16_r", 2, "f16"},
+    {ckgen_datatype_bf16_r, "bf16_r", 2, "bf16"},
+    {ckgen_datatype_f32_r, "f32_r", 4, "f32"},
+    {ckgen_datatype_f64_r, "f64_r", 8, "f64"},
+    {ckgen_datatype_i8_r, "i8_r", 1, "i8"},
+    {ckgen_datatype_i32_r, "i32_r", 4, "i32"},
+    {ckgen_datatype_f8_r, "f8e4m3fnuz", 1, "f8e4m3fnuz"},
+    {ckgen_datatype_bf8_r, "f8e5m2fnuz", 1, "f8e5m2fnuz"},
+    {ckgen_datatype_f8e4m3_r, "f8e4m3", 1, "f8e4m3"},
+    {ckgen_datatype_f8e5m2_r, "f8e5m2", 1, "f8e5m2"},
 };
 
 inline Datatype datatype(ckgen_datatype code) {
   for (const Datatype& each : kDatatypes)
     if (each.code == code) return each;
-  return {code, "invalid", 1};
+  return {code, "invalid", 1, "invalid"};
 }
 
 inline f64 value_of_half(u16 bits) {
@@ -31,6 +37,11 @@ inline f64 value_of_half(u16 bits) {
   f64 magnitude = (exponent ? f64(1024 + fraction) * f64(1 << (exponent - 1)) : f64(fraction)) * 0x1p-24;
   if (exponent == 31) magnitude = fraction ? __builtin_nan("") : __builtin_inf();
   return bits >> 15 ? -magnitude : magnitude;
+}
+
+inline bool is_scalar_type(ckgen_datatype type) {
+  return type == ckgen_datatype_f16_r || type == ckgen_datatype_f32_r || type == ckgen_datatype_f64_r ||
+         type == ckgen_datatype_i32_r;
 }
 
 // One that cannot be read, as in a size query, counts as a number that is neither 0 nor 1.

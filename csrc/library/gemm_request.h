@@ -26,37 +26,30 @@ struct GemmRequest {
     if (!handle->is_querying) CKGEN_TRY(check_pointers(call));
     CKGEN_TRY(check_output_and_types());
 
-    const Solutions<Gemm> solutions(*handle->device, types(), call);
+    const Table* table = find_table();
+    if (!table) return ckgen_status_not_implemented;
+    const Solutions<Gemm> solutions(*handle->device, table, call);
     const bool is_named = algo == ckgen_gemm_algo_solution_index && solution_index > 0;
     const Choice choice =
-        is_named ? solutions.named(solution_index - 1) : handle->gemm_choices.best(*handle->device, types(), call);
-    if (!solutions.size()) return ckgen_status_not_implemented;
-    if (!choice.solution.kernel) return is_named ? ckgen_status_invalid_value : ckgen_status_invalid_size;
+        is_named ? solutions.named(solution_index - 1) : handle->gemm_choices.best(*handle->device, table, call);
+    if (!choice.solution.kernel) return is_named ? ckgen_status_invalid_value : solutions.refusal();
     if (flags & ckgen_gemm_flags_check_solution_index) return handle->nothing_to_do();
-    return run_choice<Gemm>(handle, types(), call, choice, is_named);
+    return run_choice<Gemm>(handle, table, call, choice, is_named);
   }
 
   ckgen_status list_solutions(ckgen_int* list, ckgen_int* size) const {
     if (!handle) return ckgen_status_invalid_handle;
     CKGEN_TRY(check_shapes());
-    if (!size) return ckgen_status_invalid_pointer;
-    if (list && *size < 0) return ckgen_status_invalid_size;
+    CKGEN_TRY(check_list(list, size));
     if (!is_empty()) CKGEN_TRY(check_output_and_types());
+    const Table* table = find_table();
+    if (!table) return ckgen_status_not_implemented;
     const GemmCall call = as_call();
-    const Solutions<Gemm> solutions(*handle->device, types(), call);
-    if (!solutions.size()) return ckgen_status_not_implemented;
-
-    Choice* ranked = allocate_zeroed<Choice>(solutions.size());
-    if (!ranked) return ckgen_status_memory_error;
-    const int count = solutions.rank(ranked, solutions.size());
-    *size = list ? min(count, *size) : count;
-    for (int i = 0; list && i < *size; ++i) list[i] = ranked[i].solution.id + 1;
-    free(ranked);
-    return ckgen_status_success;
+    return Solutions<Gemm>(*handle->device, table, call).list(list, size);
   }
 
  private:
-  Types types() const { return {a.type, d.type}; }
+  const Table* find_table() const { return table_of<Gemm>(*handle->device->target, {a.type, d.type}); }
   bool is_empty() const { return m == 0 || n == 0 || batch == 0; }
   bool transposes_a() const { return trans_a != ckgen_operation_none; }
   bool transposes_b() const { return trans_b != ckgen_operation_none; }

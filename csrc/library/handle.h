@@ -65,7 +65,7 @@ ckgen_status launch_plan(ckgen_handle handle, int module, const typename Op::Cal
 
 // Runs `choice`, or if its workspace cannot be had, the best that fits. `is_named` allows no other solution.
 template <class Op>
-ckgen_status run_choice(ckgen_handle handle, Types types, typename Op::Call call, Choice choice,
+ckgen_status run_choice(ckgen_handle handle, const Table* table, typename Op::Call call, Choice choice,
                         bool is_named = false) {
   if (handle->is_querying) {
     if (choice.workspace_bytes <= handle->queried_bytes) return ckgen_status_size_unchanged;
@@ -81,7 +81,7 @@ ckgen_status run_choice(ckgen_handle handle, Types types, typename Op::Call call
   const Workspace::Region space = handle->workspace.for_work(device, handle->stream, plan.workspace_bytes);
   const bool is_degraded = plan.workspace_bytes > space.bytes;
   if (is_degraded) {
-    const Solutions<Op> solutions(device, types, call);
+    const Solutions<Op> solutions(device, table, call);
     choice = is_named ? solutions.within(space.bytes, choice.solution.id) : solutions.within(space.bytes);
     if (!choice.solution.kernel) return ckgen_status_memory_error;
     CKGEN_TRY(plan_choice<Op>(handle, choice, call, plan));

@@ -45,6 +45,15 @@ bool is_past_32_bits(Sizes... sizes) {
   return ((sizes > INT32_MAX) || ...);
 }
 
+// But for spaces.
+inline bool is_same_expression(const char* first, const char* second) {
+  for (;; ++first, ++second) {
+    while (*first == ' ') ++first;
+    while (*second == ' ') ++second;
+    if (*first != *second || !*first) return *first == *second;
+  }
+}
+
 // The letter of an enum whose values start at `first`, or a question mark for any other value.
 template <int Size>
 char letter_of(int value, int first, const char (&letters)[Size]) {

@@ -2,25 +2,42 @@
 #pragma once
 
 #include "library/driver.h"
+#include "library/operands.h"
 #include "planner/operation.h"
 
 namespace ckgen::library {
 
-struct Types {
-  ckgen_datatype input, output;
-};
+// Null if the export has none.
+template <class Op>
+const Table* table_of(const Target& target, const Types& types, const char* epilogue = "") {
+  for (const Table& each : target.tables)
+    if (!__builtin_memcmp(&each.types, &types, sizeof types) && !strcmp(each.op, Op::kName) &&
+        is_same_expression(each.signature.epilogue, epilogue))
+      return &each;
+  return nullptr;
+}
+
+inline ckgen_status check_list(const ckgen_int* list, const ckgen_int* size) {
+  if (!size) return ckgen_status_invalid_pointer;
+  return list && *size < 0 ? ckgen_status_invalid_size : ckgen_status_success;
+}
 
 template <class Op>
 class Solutions {
  public:
-  Solutions(const Device& device, Types types, const typename Op::Call& call) : device_(device), call_(call) {
-    for (const Table& each : device.target->tables)
-      if (each.input == types.input && each.output == types.output && !strcmp(each.op, Op::kName)) table_ = &each;
-    if (table_) rows_ = table_->solutions;
-  }
+  Solutions(const Device& device, const Table* table, const typename Op::Call& call)
+      : device_(device), call_(call), table_(table), rows_(table->solutions) {}
 
-  // How many have the call's types.
-  int size() const { return rows_.size; }
+  // The indices of those that take the call, best first. With no `indices`, only their count.
+  ckgen_status list(ckgen_int* indices, ckgen_int* size) const {
+    Choice* ranked = allocate_zeroed<Choice>(rows_.size);
+    if (!ranked) return ckgen_status_memory_error;
+    const int count = rank(ranked, rows_.size);
+    *size = indices ? min(count, *size) : count;
+    for (int i = 0; indices && i < *size; ++i) indices[i] = ranked[i].solution.id + 1;
+    free(ranked);
+    return ckgen_status_success;
+  }
 
   // `ranked` has room for `capacity`, which is at least one.
   int rank(Choice* ranked, int capacity) const { return chooser(rows_).rank(tuned(), ranked, capacity); }
@@ -39,6 +56,16 @@ class Solutions {
     return choice;
   }
 
+  // Why none takes the call.
+  ckgen_status refusal() const {
+    for (const Solution& each : rows_) {
+      Plan trial{};
+      plan_solution<Op>(each, device_.gpu, call_, trial);
+      if (trial.verdict != kOtherLayout) return ckgen_status_invalid_size;
+    }
+    return ckgen_status_not_implemented;
+  }
+
   Choice within(i64 bytes) const { return chooser(rows_).within(bytes); }
   Choice within(i64 bytes, int module) const { return chooser(only(module)).within(bytes); }
 
@@ -53,7 +80,7 @@ class Solutions {
 
   Solution tuned() const {
     const Span<Winner> winners = device_.target->winners;
-    if (!winners.size || !table_) return {};
+    if (!winners.size) return {};
     Key key;
     Op::write_key(table_->signature, call_, KeyWriter(key));
     int low = 0;
@@ -69,24 +96,24 @@ class Solutions {
 
   const Device& device_;
   const typename Op::Call& call_;
-  const Table* table_ = nullptr;
-  Span<Solution> rows_{};
+  const Table* table_;
+  Span<Solution> rows_;
 };
 
 // Recent choices. Ranking takes longer than a launch, and programs repeat their problems.
 template <class Op>
 class ChoiceCache {
  public:
-  Choice best(const Device& device, Types types, const typename Op::Call& call) {
+  Choice best(const Device& device, const Table* table, const typename Op::Call& call) {
     Problem key;
     // Padding is compared too.
     __builtin_memset(&key, 0, sizeof key);
-    key.types = types;
+    key.table = table;
     write_outline(call, key.call);
     Slot& slot = slots_[hash_of(&key, sizeof key) % kSlots];
     if (__builtin_memcmp(&slot.key, &key, sizeof key) != 0) {
       __builtin_memcpy(&slot.key, &key, sizeof key);
-      slot.choice = Solutions<Op>(device, types, key.call).best();
+      slot.choice = Solutions<Op>(device, table, key.call).best();
     }
     return slot.choice;
   }
@@ -94,7 +121,7 @@ class ChoiceCache {
  private:
   static constexpr int kSlots = 256;
   struct Problem {
-    Types types;
+    const Table* table;
     typename Op::Call call;
   };
   struct Slot {

@@ -25,14 +25,12 @@ struct TrsmRequest {
     if (m == 0 || n == 0 || batch == 0) return handle->nothing_to_do();
     CKGEN_TRY(check());
 
-    const Types types{a.type, a.type};
+    const Table* table = table_of<Trsm>(*handle->device->target, {a.type, a.type});
+    if (!table) return ckgen_status_not_implemented;
     const TrsmCall call = as_call();
-    const Choice choice = handle->trsm_choices.best(*handle->device, types, call);
-    if (!choice.solution.kernel) {
-      const bool has_types = Solutions<Trsm>(*handle->device, types, call).size() > 0;
-      return has_types ? ckgen_status_invalid_size : ckgen_status_not_implemented;
-    }
-    CKGEN_TRY(run_choice<Trsm>(handle, types, call, choice));
+    const Choice choice = handle->trsm_choices.best(*handle->device, table, call);
+    if (!choice.solution.kernel) return ckgen_status_invalid_size;
+    CKGEN_TRY(run_choice<Trsm>(handle, table, call, choice));
     return inverses && !uses_inverses() ? ckgen_status_perf_degraded : ckgen_status_success;
   }
 

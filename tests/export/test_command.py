@@ -9,6 +9,7 @@ import pytest
 
 from ckgen.compile.toolchains import KINDS
 from ckgen.export.selection import parse_types, select
+from ckgen.export.tuned import Winner
 from ckgen.hardware.targets import TARGETS
 from ckgen.spec.catalogue import expand_spec
 from tests.export.conftest import exported_instances, run_export
@@ -51,16 +52,27 @@ def test_an_output_type_that_one_spec_has_gets_the_others_main_loops():
     assert sum(not is_spare for is_spare in selection.is_spare.values()) == 4
 
 
-def test_instances_that_c_cannot_call_are_left_out():
-    uncallable = spec(epilogue="relu(acc)") + spec(dtype="tf32")
-    selection = select([GFX942], uncallable, [], parse_types([]))
-    assert selection.uncallable == uncallable and not set(uncallable) & set(selection.instances)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"epilogue": "relu(acc + d0)", "dtype": {"a": "f16", "d0": "f32"}},
+        {"epilogue": "silu(acc) * acc2, acc"},
+        {"dtype": "tf32"},
+        {"dtype": {"a": "f16", "c": "f8e4m3"}},
+    ],
+    ids=str,
+)
+def test_what_rocblas_has_no_words_for_is_kept_and_gets_a_fallback_for_each_layout(changes):
+    [instance] = spec(**changes)
+    for of_specs, winners in ([instance], []), ([], [Winner(instance, "problem", "gpu", {})]):
+        selection = select([GFX942], of_specs, winners, parse_types([]))
+        alike = [each for each in selection.instances if each.signature == instance.signature]
+        assert alike[0] == instance and selection.winners == winners
+        assert sorted(each.layout for each in alike[len(winners) :]) == ["CCR", "CRR", "RCR", "RRR"]
 
 
-def test_the_reason_for_leaving_out_an_fp8_result_is_said(tmp_path):
-    (path := tmp_path / "spec.yaml").write_text("{op: gemm, dtype: {a: f16, c: f8e4m3}, layout: RCR, tile: 32x32x32}")
-    result = run_export(path, "-t", "gfx942", "--dtype", "f16:f16", "-o", tmp_path)
-    assert result.returncode == 0 and "Left out 1 instance" in result.stderr and "fp8 result" in result.stderr
+def test_without_fallbacks_an_export_holds_only_what_was_named():
+    assert select([GFX942], spec(), [], parse_types([]), has_fallbacks=False).instances == spec()
 
 
 @pytest.mark.skipif(not shutil.which("nm"), reason="needs binutils")
@@ -85,6 +97,7 @@ def test_each_host_compiler_builds_it_alone(stand_in, amd_export, tmp_path, kind
         (["--dtype", "f17"], 2, "--dtype: 'f17' is not a type"),
         (["--dtype", "f32:f16"], 2, "the C interface has no 'f32:f16'"),
         (["--dtype", "f8e4m3"], 2, "gfx942 has no arithmetic for f8e4m3"),
+        (["--dtype", "f16", "--source", "--compiler", "zig"], 2, "--source compiles nothing"),
         (["--db", "absent.json"], 2, "no such tuning database"),
         (["-o", "/proc/export"], 1, "Cannot write to /proc/export"),
     ],
