@@ -13,7 +13,7 @@ from ckgen.importer.elementwise import OPERATIONS
 from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, mixed_types
 from ckgen.importer.sources import Site, Term
 from ckgen.importer.tokens import CONDITION
-from ckgen.spec.epilogue import parse_epilogue
+from ckgen.spec.epilogue import OPERANDS, parse_epilogue
 from ckgen.spec.fields import MAX_EXTENT, Grid, Tile
 
 T = TypeVar("T")
@@ -123,6 +123,8 @@ class _Arguments:
     def d(self) -> tuple[DType, ...]:
         types = _plain("DsDataType", self.terms.get("DsDataType", Term("Tuple")))
         _among("DsDataType", types, {"Tuple": True, "Empty_Tuple": True}, "Write it as ck::Tuple<F16>.")
+        if len(types.arguments) > len(OPERANDS):
+            raise LeftOut(f"DsDataType has {len(types.arguments):,} types, and an epilogue takes {len(OPERANDS)}.")
         return tuple(_dtype("DsDataType", each, self.target) for each in types.arguments)
 
     @property

@@ -100,6 +100,7 @@ def test_a_change_is_reported_with_its_reason(tmp_path, row, name, words):
         (universal(operations=f"Relu, {SAME}"), "AElementwiseOperation is 'Relu'"),
         (multiple_d("Swish"), "CElementwiseOperation 'Swish' is unknown"),
         (multiple_d("AddRelu"), "AddRelu takes 1 Ds, and DsDataType has 0"),
+        (multiple_d("Add", "F16, F16, F16, F16, F16"), "DsDataType has 5 types"),
         (multiple_d("Bilinear", "F32"), "must have C's type"),
         (universal("256, 96, 64, 32, 8, 8, 32, 32, 3, 1"), "BlockSize 256 does not cover tile 96x64x32"),
         (universal("128, 96, 64, 64 / 2, 8, 8, 32, 32, 3, 1"), "KPerBlock '64 / 2' is an expression"),
