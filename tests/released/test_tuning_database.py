@@ -102,11 +102,11 @@ def test_explain_says_that_an_entry_was_measured_with_something_else():
     assert re.search(r"is tuned.* measured with (other sources|another compiler)", gemm(CALLS[0]).explain())
 
 
-def test_an_export_has_every_winner_that_c_can_call():
+def test_an_export_has_every_winner():
     targets = [TARGETS["sm90a"]]
     selection = select(targets, [], read_winners(DATABASE, targets), WantedTypes())
-    source = library_source(selection, [0] * len(selection.instances))
+    source = library_source(selection)
     table = re.findall(rf'"(gemm [^"]+)", "{re.escape(GPU)}", (\d+), (\d+)', source)
     assert {key: (selection.instances[int(module)].name, int(split_k)) for key, module, split_k in table} == {
-        key: (entry["name"], entry["split_k"]) for key, entry in ENTRIES.items() if "tf32" not in key
+        key: (entry["name"], entry["split_k"]) for key, entry in ENTRIES.items()
     }
