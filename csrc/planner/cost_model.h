@@ -67,6 +67,9 @@ struct CpAsyncModel {
   f64 refill_latency;
   f64 step_latency;
   f64 odd_latency;
+  f64 bytes_per_run;
+  f64 store_latency;
+  f64 per_shared_tile;
 
   // How the parts add up.
   f64 latency_overlap;
@@ -108,6 +111,15 @@ struct TmaModel {
 
   // How the parts add up.
   f64 crowding;
+  f64 evenness;
+  f64 per_unit_byte;
+  f64 per_unit_unaligned;
+  f64 multicast_latency;
+  f64 split_latency;
+  f64 straddling_in_cache;
+  f64 per_tile;
+  f64 multicast_memory;
+  f64 split_memory;
   f64 load_overlap;
   f64 cache_overlap;
   f64 memory_overlap;
