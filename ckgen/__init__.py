@@ -7,14 +7,28 @@ from ckgen.errors import Error, SpecError, Unsupported
 
 if TYPE_CHECKING:
     from ckgen.ops.gemm.api import Gemm, gemm
+    from ckgen.ops.grouped.api import GroupedGemm, grouped_gemm
     from ckgen.ops.trsm.api import Trsm, invert_diagonal_blocks, trsm
 
-__all__ = ["Error", "Gemm", "SpecError", "Trsm", "Unsupported", "gemm", "invert_diagonal_blocks", "trsm"]
+__all__ = [
+    "Error",
+    "Gemm",
+    "GroupedGemm",
+    "SpecError",
+    "Trsm",
+    "Unsupported",
+    "gemm",
+    "grouped_gemm",
+    "invert_diagonal_blocks",
+    "trsm",
+]
 
 # Imported on first use, so that the command line and pytest start without NumPy.
 _MODULES = {
     "Gemm": "ckgen.ops.gemm.api",
     "gemm": "ckgen.ops.gemm.api",
+    "GroupedGemm": "ckgen.ops.grouped.api",
+    "grouped_gemm": "ckgen.ops.grouped.api",
     "Trsm": "ckgen.ops.trsm.api",
     "trsm": "ckgen.ops.trsm.api",
     "invert_diagonal_blocks": "ckgen.ops.trsm.api",

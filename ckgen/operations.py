@@ -31,6 +31,13 @@ OPERATIONS = {
         log="ckgen.dispatch.call_log:gemm_entry",
         export="ckgen.export.rules:GEMM",
     ),
+    "grouped_gemm": Registration(
+        schema="ckgen.spec.gemm.schema:GroupedFields",
+        derive="ckgen.spec.gemm.derive:derive_grouped",
+        record="ckgen.runtime.records:grouped_record",
+        suite="ckgen.verify.suite:GROUPED",
+        adapter="ckgen.tuning.adapters.grouped:GroupedAdapter.of",
+    ),
     "trsm": Registration(
         schema="ckgen.spec.trsm.schema:TrsmFields",
         derive="ckgen.spec.trsm.derive:derive_trsm",

@@ -1,6 +1,6 @@
 """The structs and enums that C++ defines, as ctypes, so that the two sides cannot drift apart.
 
-A struct is read if it is plain: one `type name;` or `type name[N];` per line.
+A struct is read if it is plain: one `type name;` or `type name[N];` per line. It may extend one other.
 """
 
 import ctypes
@@ -31,7 +31,7 @@ def _definitions() -> str:
 
 
 def _body(keyword: str, name: str) -> str:
-    [body] = re.findall(rf"\b{keyword} {name} {{(.*?)}};", _definitions(), re.DOTALL)
+    [body] = re.findall(rf"\b{keyword} {name}(?: : \w+)? {{(.*?)}};", _definitions(), re.DOTALL)
     return str(body)
 
 
@@ -42,7 +42,8 @@ def struct(name: str) -> Any:
         [(kind, field, length)] = re.findall(r"^(\S+) (\w+)(?:\[(\d+)])?$", declaration.strip())
         element: Any = _SCALARS.get(kind) or struct(kind)
         fields.append((field, element * int(length) if length else element))
-    return type(name, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
+    bases = [struct(base) for base in re.findall(rf"\bstruct {name} : (\w+) {{", _definitions())]
+    return type(name, (*bases, ctypes.Structure), {"_fields_": fields, "__slots__": ()})
 
 
 @cache

@@ -1,5 +1,6 @@
 """GPUs and instances, as the planner's structs describe them."""
 
+import ctypes
 from functools import singledispatch
 from typing import Any
 
@@ -90,6 +91,15 @@ def _tma_fed_record(instance: TmaFedInstance) -> Any:
     record.split_slots, record.wgmma_width = instance.split_slots, instance.instruction_width
     record.is_swapped = instance.is_swapped
     record.takes_unaligned, record.stores_by_tma = instance.takes_unaligned, instance.parts.store == TMA_STORE
+    return record
+
+
+def grouped_record(instance: GemmInstance) -> Any:
+    record, dense = struct("GroupedKernel")(), kernel_record(instance)
+    ctypes.memmove(ctypes.byref(record), ctypes.byref(dense), ctypes.sizeof(dense))
+    record.cuts_rows, record.gathers, record.scatters = instance.cuts_rows, instance.gathers, instance.scatters
+    if isinstance(instance, TmaFedInstance):
+        record.edge_lines, record.short_rows = instance.edge_lines, instance.short_rows
     return record
 
 

@@ -19,13 +19,13 @@ class Signature(NamedTuple):
     epilogue: str = ""
     output2: DType | None = None
     has_b2: bool = False
+    grouping: tuple[str, ...] = ()  # the axis of the groups, and the index
 
 
 @dataclass(frozen=True, kw_only=True)
 class Instance(ABC):
     """One kernel: a spec's choice for one target, with every constant derived."""
 
-    op: ClassVar[str]
     template: ClassVar[str]
     target: Target
     pipeline: str
@@ -34,6 +34,11 @@ class Instance(ABC):
     shared_bytes: int
     blocks_per_unit: int  # how many the compiler must leave room for on a compute unit
     origin: Place | None = field(default=None, compare=False)
+
+    @property
+    @abstractmethod
+    def op(self) -> str:
+        """Its row of `OPERATIONS`."""
 
     @property
     @abstractmethod

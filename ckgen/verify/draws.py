@@ -31,17 +31,17 @@ _EPILOGUES = (
 )
 
 
-def _log_uniform(random: Random, low: float, high: float) -> int:
+def log_uniform(random: Random, low: float, high: float) -> int:
     return round(math.exp(random.uniform(math.log(low), math.log(max(low, high)))))
 
 
-def _rounded(random: Random, extent: int, tile: int) -> int:
+def rounded(random: Random, extent: int, tile: int) -> int:
     """Often to a size that a fast path asks for, or to one beside it."""
     step = random.choice((1, 1, 8, 16, tile))
     return max(1, extent + -extent % step + (random.choice((-1, 0, 0, 1)) if step == tile else 0))
 
 
-def _padding(random: Random, kind: str, item_size: int) -> Padding:
+def padding_of(random: Random, kind: str, item_size: int) -> Padding:
     vector, line = ALIGNMENT // item_size, _LINE_BYTES // item_size
     if kind == "packed":
         return Padding()
@@ -54,21 +54,21 @@ def _padding(random: Random, kind: str, item_size: int) -> Padding:
 
 def _paddings(random: Random, item_sizes: list[int]) -> tuple[Padding, ...]:
     kinds = random.choice((["packed"], ["aligned"], ["aligned"], ["aligned", "anywhere"]))
-    return tuple(_padding(random, random.choice(kinds), size) for size in item_sizes)
+    return tuple(padding_of(random, random.choice(kinds), size) for size in item_sizes)
 
 
 def _gemm_sizes(kind: str, instance: GemmInstance, tiles_held: int, random: Random) -> tuple[int, int, int, int]:
     (m, n), k = cluster_tile(instance), instance.tile.k
-    around_ring = _log_uniform(random, k / 2, (2 * instance.stages + 3) * k)
+    around_ring = log_uniform(random, k / 2, (2 * instance.stages + 3) * k)
     if kind == "long k":
-        return 1, _log_uniform(random, 1, m), _log_uniform(random, 8, 2 * n), _log_uniform(random, 16 * k, _LONGEST_K)
+        return 1, log_uniform(random, 1, m), log_uniform(random, 8, 2 * n), log_uniform(random, 16 * k, _LONGEST_K)
     if kind == "large batch":
-        sizes = (_log_uniform(random, 1, extent) for extent in (m, n, 2 * k))
-        return _log_uniform(random, 8, 4 * tiles_held), *sizes  # type: ignore[return-value]
+        sizes = (log_uniform(random, 1, extent) for extent in (m, n, 2 * k))
+        return log_uniform(random, 8, 4 * tiles_held), *sizes  # type: ignore[return-value]
     if kind == "few tiles":
-        return random.randint(1, 3), _log_uniform(random, 1, 4 * m), _log_uniform(random, 1, 4 * n), around_ring
+        return random.randint(1, 3), log_uniform(random, 1, 4 * m), log_uniform(random, 1, 4 * n), around_ring
     batch, items = random.choice((1, 1, 3)), tiles_held * random.uniform(1, 3.5) / instance.kernel_cluster.size
-    rows = _log_uniform(random, 2, items / batch / 2)
+    rows = log_uniform(random, 2, items / batch / 2)
     columns = math.ceil(items / batch / rows)
     return batch, rows * m - random.randrange(m), columns * n - random.randrange(n), around_ring
 
@@ -105,8 +105,8 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
     case = GemmCase(
         kind,
         batch,
-        *instance.turned(Grid(_rounded(random, m, tile.m), _rounded(random, n, tile.n))),
-        _rounded(random, k, tile.k),
+        *instance.turned(Grid(rounded(random, m, tile.m), rounded(random, n, tile.n))),
+        rounded(random, k, tile.k),
         _paddings(random, [dtype.size, dtype.size, output.size, output.size]),
         is_random,
         alpha,
@@ -130,9 +130,9 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
 def trsm_case(instance: TrsmInstance, device: Device, random: Random) -> TrsmCase:
     (m, n), most_elements = instance.tile, 3e4 if device.is_emulated else 2e6
     takes_any_size = instance.pipeline != "tiny"
-    k = _log_uniform(random, 1, min(8 * m, math.sqrt(most_elements)) if takes_any_size else m)
-    sides = _log_uniform(random, 1, 4 * n)
-    batch = _log_uniform(random, 1, most_elements / (max(k, m) * (k + max(sides, n))))
+    k = log_uniform(random, 1, min(8 * m, math.sqrt(most_elements)) if takes_any_size else m)
+    sides = log_uniform(random, 1, 4 * n)
+    batch = log_uniform(random, 1, most_elements / (max(k, m) * (k + max(sides, n))))
     return TrsmCase(
         "drawn",
         batch,

@@ -27,12 +27,6 @@ struct Gemm {
     writer.offer(call.out.row_stride != 1, [&](Text key) { write_facing(signature, call, true, key); });
   }
 
- private:
-  static i64 alignment_of(const Matrix& matrix) {
-    const u64 bits = u64(matrix.data) | kChunkBytes;
-    return bits & -bits;
-  }
-
   static void write_facing(const Signature& signature, const Call& call, bool is_transposed, Text& key) {
     const auto faced = [&](const Matrix& matrix) { return is_transposed ? transposed(matrix) : matrix; };
     const auto write_placement = [&](const char* name, const Matrix& matrix) {
@@ -56,6 +50,12 @@ struct Gemm {
     }
     if (call.beta.data || call.beta.value != 0) key << " beta";
     if (*signature.epilogue) key << " epilogue=" << signature.epilogue;
+  }
+
+ private:
+  static i64 alignment_of(const Matrix& matrix) {
+    const u64 bits = u64(matrix.data) | kChunkBytes;
+    return bits & -bits;
   }
 };
 

@@ -2,6 +2,7 @@
 // is 0, 1, another number or on the device. Calls with equal outlines, byte for byte, share a plan.
 #pragma once
 
+#include "planner/grouped_call.h"
 #include "planner/trsm_call.h"
 
 namespace ckgen {
@@ -43,6 +44,11 @@ class Outliner {
     if constexpr (kSame<Batch, Matrices>) to.offset = from.offset, to.has_pointers = from.has_pointers;
   }
 
+  void indices(const Indices& from, Indices& to) const {
+    address(from.data, to.data);
+    to.limit = from.limit;
+  }
+
  private:
   template <class Word>
   int word_of(const Word& field) const {
@@ -66,6 +72,15 @@ inline void write_outline(const GemmCall& from, GemmCall& to) {
   outliner.scalar(from.alpha, to.alpha);
   outliner.scalar(from.beta, to.beta);
   outliner.address(nullptr, to.workspace);
+}
+
+inline void write_outline(const GroupedCall& from, GroupedCall& to) {
+  const Outliner outliner(to);
+  write_outline(from, static_cast<GemmCall&>(to));
+  outliner.indices(from.ends, to.ends);
+  outliner.indices(from.gather, to.gather);
+  outliner.indices(from.scatter, to.scatter);
+  to.cuts_rows = from.cuts_rows;
 }
 
 inline void write_outline(const TrsmCall& from, TrsmCall& to) {

@@ -15,7 +15,7 @@ inline bool orient(Matrix& matrix, i64 rows, i64 columns, bool along_columns) {
 }
 
 // A column-major C is the row-major C of the transposed product, with A and B changing places.
-inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_transposed) {
+inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_transposed, bool has_row_groups = false) {
   const auto turned = [&](Matrix matrix, bool turn) {
     if (call.batch == 1) matrix.batch_stride = 0;
     return turn ? transposed(matrix) : matrix;
@@ -38,10 +38,12 @@ inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_tran
   orient(args.out2, args.m, args.n, true);
   const bool has_operands = orient(args.a, args.m, call.k, kernel.a.has_contiguous_k) &&
                             orient(args.b, args.n, call.k, kernel.b.has_contiguous_k);
-  if (kernel.b.buffers == 1) return orient(args.out, args.m, args.n, true) && has_operands;
-  // b and b2 cannot change places with a, so a gated kernel stores a column-major C element by element.
+  if (kernel.b.buffers == 1 && !has_row_groups) return orient(args.out, args.m, args.n, true) && has_operands;
+  // Neither b and b2 nor a b for each group can change places with a, so such a kernel stores a column-major C element
+  // by element.
   orient(args.out, args.m, args.n, true);
-  return !is_transposed && has_operands && orient(args.b2, args.n, call.k, kernel.b.has_contiguous_k);
+  return !is_transposed && has_operands &&
+         (kernel.b.buffers == 1 || orient(args.b2, args.n, call.k, kernel.b.has_contiguous_k));
 }
 
 inline void plan_pipeline(GemmProblem problem, const GemmCall& call, Plan& plan) {
@@ -54,7 +56,8 @@ inline f64 cost_of(const GemmProblem& problem, const GemmCall& call) {
   return trial.verdict == kAccepted ? trial.cost : 1e300;
 }
 
-inline void plan_gemm(const GemmKernel& kernel, const Gpu& gpu, const GemmCall& call, Plan& plan) {
+// Refuses if it has not.
+inline bool has_extents_within_limits(const GemmCall& call, Plan& plan) {
   const struct {
     const char* name;
     i64 value;
@@ -63,15 +66,21 @@ inline void plan_gemm(const GemmKernel& kernel, const Gpu& gpu, const GemmCall& 
     if (extent.value <= kLargestExtent) continue;
     refuse(plan) << extent.name << " = " << extent.value << " is more than " << kLargestExtent
                  << ". Use several calls.";
-    return;
+    return false;
   }
+  return true;
+}
+
+inline void refuse_layout(Plan& plan) {
+  refuse(plan, kOtherLayout) << "layout: the unit strides of a, b and c are not those of this instance. "
+                             << "Use one from list_impls().";
+}
+
+inline void plan_gemm(const GemmKernel& kernel, const Gpu& gpu, const GemmCall& call, Plan& plan) {
+  if (!has_extents_within_limits(call, plan)) return;
   GemmProblem straight{kernel, gpu, call.batch, {}, call.persistent_clusters}, turned = straight;
   const bool fits_straight = face_kernel(straight, call, false), fits_turned = face_kernel(turned, call, true);
-  if (!fits_straight && !fits_turned) {
-    refuse(plan, kOtherLayout) << "layout: the unit strides of a, b and c are not those of this instance. "
-                               << "Use one from list_impls().";
-    return;
-  }
+  if (!fits_straight && !fits_turned) return refuse_layout(plan);
   if (call.batch == 0 || call.m == 0 || call.n == 0) return;
   // A C of one row or column fits both ways.
   const bool turns = !fits_straight || (fits_turned && cost_of(turned, call) < cost_of(straight, call));

@@ -46,9 +46,36 @@ inline i32 last_lines(const GemmOperand& operand) {
   return operand.kernel.box_has_contiguous_k ? i32(operand.rows % operand.kernel.box_lines) : 0;
 }
 
+inline TmaArguments tma_arguments(const GemmProblem& problem, const GemmOperands& operands, const bool (&is_copied)[2],
+                                  i64 cluster_splits) {
+  const GemmArguments& args = problem.args;
+  TmaArguments arguments{0,
+                         0,
+                         0,
+                         {is_copied[0], is_copied[1]},
+                         {has_output_map(problem, 0), has_output_map(problem, 1)},
+                         is_plain(problem),
+                         divisor(cluster_splits),
+                         args,
+                         {},
+                         {}};
+  for (int i = 0; i < operands.count; ++i) {
+    arguments.batched |= (operands.at[i].matrix.batch_stride != 0) << i;
+    const bool has_map = args.k > 0 && !(i < 2 && is_copied[i]);
+    arguments.whole_maps |= has_map << i;
+    arguments.edge_maps |= (has_map && last_lines(operands.at[i]) > 0) << i;
+  }
+  return arguments;
+}
+
+inline void add_output_map(Launch& launch, const TmaArguments& arguments, const GemmProblem& problem, int output) {
+  const GemmKernel& kernel = problem.kernel;
+  add_map(launch, arguments, arguments.outputs[output], output_tensor(problem, output), kernel.subtile_m,
+          kernel.subtile_n * kernel.out_bytes[output]);
+}
+
 inline void add_maps(Launch& launch, const TmaArguments& arguments, const GemmProblem& problem,
                      const GemmOperands& operands) {
-  const GemmKernel& kernel = problem.kernel;
   for (int i = 0; i < operands.count; ++i) {
     if (!(arguments.whole_maps >> i & 1)) continue;
     const KernelOperand& operand = operands.at[i].kernel;
@@ -58,9 +85,7 @@ inline void add_maps(Launch& launch, const TmaArguments& arguments, const GemmPr
       add_map(launch, arguments, arguments.operands[i].edge, tensor, lines);
   }
   for (int i = 0; i < 2; ++i)
-    if (arguments.has_output_map[i])
-      add_map(launch, arguments, arguments.outputs[i], output_tensor(problem, i), kernel.subtile_m,
-              kernel.subtile_n * kernel.out_bytes[i]);
+    if (arguments.has_output_map[i]) add_output_map(launch, arguments, problem, i);
 }
 
 inline Split cheapest_split(const GemmProblem& problem, const GemmCall& call, const bool (&is_copied)[2]) {
@@ -98,22 +123,7 @@ inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
   }
   args.grid.workers = u32(min<i64>(args.grid.items, resident));
 
-  TmaArguments arguments{0,
-                         0,
-                         0,
-                         {is_copied[0], is_copied[1]},
-                         {has_output_map(problem, 0), has_output_map(problem, 1)},
-                         is_plain(problem),
-                         divisor(is_in_cluster ? split.count : 1),
-                         args,
-                         {},
-                         {}};
-  for (int i = 0; i < operands.count; ++i) {
-    arguments.batched |= (operands.at[i].matrix.batch_stride != 0) << i;
-    const bool has_map = args.k > 0 && !(i < 2 && is_copied[i]);
-    arguments.whole_maps |= has_map << i;
-    arguments.edge_maps |= (has_map && last_lines(operands.at[i]) > 0) << i;
-  }
+  const TmaArguments arguments = tma_arguments(problem, operands, is_copied, is_in_cluster ? split.count : 1);
   const Geometry geometry{args.grid.workers * cluster, kernel.threads, kernel.shared_bytes, i32(cluster), cluster};
   if (Launch* launch = add_launch(plan, kEntryGemm, geometry, arguments))
     add_maps(*launch, arguments, problem, operands);

@@ -2,6 +2,7 @@
 #include "planner/enqueue.h"
 #include "planner/gemm.h"
 #include "planner/gpu.h"
+#include "planner/grouped.h"
 #include "planner/trsm.h"
 
 namespace ckgen {
@@ -11,8 +12,10 @@ void ckgen_describe_gpu(const TargetGpu* target, const GpuReport* report, Gpu* g
 }
 
 CKGEN_OPERATION(gemm, Gemm)
+CKGEN_OPERATION(grouped_gemm, GroupedGemm)
 CKGEN_OPERATION(trsm, Trsm)
 
 extern "C" int ckgen_enqueue_gemm(const u64* message) { return enqueue<GemmCall>(message); }
+extern "C" int ckgen_enqueue_grouped_gemm(const u64* message) { return enqueue<GroupedCall>(message); }
 
 }  // namespace ckgen

@@ -34,6 +34,9 @@ class Relocator {
   void visit(const ReduceArguments& args) { visit(args.gemm); }
   void visit(const RepackArguments& args) { visit_all(args.jobs, args.alpha); }
   void visit(const TmaArguments& args) { visit(args.gemm); }
+  void visit(const Groups& groups) { visit_all(groups.ends.data, groups.gather.data, groups.scatter.data); }
+  void visit(const GroupedArguments& args) { visit_all(static_cast<const GemmArguments&>(args), args.groups); }
+  void visit(const GroupedTmaArguments& args) { visit_all(args.gemm, args.groups); }
   void visit(const TrsmArguments& args) { visit_all(args.alpha, args.a, args.b); }
   void visit(const IdentityArguments& args) { visit(args.inverses); }
 

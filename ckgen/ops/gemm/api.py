@@ -1,7 +1,7 @@
 """`ckgen.gemm` and `ckgen.Gemm`."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from ckgen.ops.gemm.outputs import names_of
 from ckgen.ops.gemm.request import GemmRequest, check_options, dispatch_gemm
 
 _NUMBERS, _SEQUENCES = (int, float), (tuple, list)
+Indices = Mapping[str, Any] | None  # a grouped call's int32 arrays, by name
 _LARGEST = sys.float_info.max
 
 
@@ -34,11 +35,11 @@ def _d_view(operand: Any, name: str, place: str) -> View:
     return view_of(operand, name)
 
 
-def _d_operands(d: Any) -> Sequence[Any]:
+def d_operands(d: Any) -> Sequence[Any]:
     return d if type(d) in (tuple, list) else () if d is None else (d,)
 
 
-def _outputs(c: Any, view: Callable[[Any, str], View]) -> Sequence[View | None]:
+def outputs_of(c: Any, view: Callable[[Any, str], View]) -> Sequence[View | None]:
     if type(c) not in (tuple, list):
         return () if c is None else (view(c, "c"),)
     if len(c) != 2:
@@ -48,14 +49,14 @@ def _outputs(c: Any, view: Callable[[Any, str], View]) -> Sequence[View | None]:
     return [None if each is None else view(each, name) for each, name in zip(c, names_of("c", 2), strict=True)]
 
 
-def _result(c: Any, views: Sequence[View], count: int) -> Any:
+def result_of(c: Any, views: Sequence[View], count: int) -> Any:
     """The caller's own arrays, or those that were allocated."""
     if count == 1:
         return views[0].array if c is None else c
     return tuple(view.array if own is None else own for own, view in zip(c or (None, None), views, strict=False))
 
 
-def _prepare(
+def prepare(
     dispatch_of: Callable[[GemmRequest], Dispatch],
     outputs: Sequence[View | None],
     a: Any,
@@ -66,11 +67,12 @@ def _prepare(
     d: Any,
     out_dtype: Any,
     *options: Any,
+    indices: Indices = None,
 ) -> tuple[GemmRequest, Dispatch, list[View], list[tuple[Any, float]]]:
     """The first views are the outputs', of which those that are missing are allocated."""
     views = [view_of(a, "a"), view_of(b, "b"), *(() if b2 is None else [view_of(b2, "b2")])]
     place = views[0].form.place
-    operands = [_d_view(operand, f"d{index}", place) for index, operand in enumerate(_d_operands(d))]
+    operands = [_d_view(operand, f"d{index}", place) for index, operand in enumerate(d_operands(d))]
     alpha, beta = scalar_of(alpha, "alpha", place), scalar_of(beta, "beta", place)
     request = GemmRequest(
         views[0].form,
@@ -84,6 +86,9 @@ def _prepare(
         *options,
     )
     views += operands
+    index_views = {name: view_of(each, name) for name, each in indices.items()} if indices else {}
+    if index_views:
+        request = request._replace(**{name: view.form for name, view in index_views.items()})  # type: ignore[arg-type]
     try:
         dispatch = dispatch_of(request)
     except TypeError:
@@ -96,6 +101,7 @@ def _prepare(
             views.append(scalar)
         else:
             values.append((record, scalar))
+    views += index_views.values()
     like = views[0]
     for index in range(dispatch.outputs):
         if not (output := outputs and outputs[index]):
@@ -110,39 +116,63 @@ def _prepare(
 class Caller:
     """The calls that choose their plans in one way. `options` are out_dtype, epilogue, tf32, split_k, impl, device."""
 
-    def __init__(self, kind: type[Chooser]) -> None:
+    def __init__(self, kind: type[Chooser], dispatch_of: Callable[..., Dispatch] = dispatch_gemm) -> None:
         self.kind = kind
-        self._dispatch_of = lru_cache(maxsize=4096)(partial(dispatch_gemm, kind=kind))
+        self._dispatch_of = lru_cache(maxsize=4096)(partial(dispatch_of, kind=kind))
         self.warm = WarmCalls()
 
     def checked(
-        self, a: Any, b: Any, c: Any, b2: Any, alpha: Any, beta: Any, d: Any, specs: Any, options: tuple[Any, ...]
+        self,
+        a: Any,
+        b: Any,
+        c: Any,
+        b2: Any,
+        alpha: Any,
+        beta: Any,
+        d: Any,
+        specs: Any,
+        options: tuple[Any, ...],
+        indices: Indices = None,
     ) -> tuple[Dispatch, Any]:
         """Checks every argument, and runs. Returns the result last."""
         options = *options[:-1], source_of(specs), options[-1]
-        outputs = _outputs(c, in_place_view)
-        _, dispatch, views, values = _prepare(self._dispatch_of, outputs, a, b, b2, alpha, beta, d, *options)
+        outputs = outputs_of(c, in_place_view)
+        _, dispatch, views, values = prepare(
+            self._dispatch_of, outputs, a, b, b2, alpha, beta, d, *options, indices=indices
+        )
         dispatch.run(views, values)
         for output in outputs:
             if output:
                 mark_written(output.array)
-        return dispatch, _result(c, views, dispatch.outputs)
+        return dispatch, result_of(c, views, dispatch.outputs)
 
     def gemm(
-        self, a: Any, b: Any, c: Any, b2: Any, alpha: Any, beta: Any, d: Any, specs: Any, options: tuple[Any, ...]
+        self,
+        a: Any,
+        b: Any,
+        c: Any,
+        b2: Any,
+        alpha: Any,
+        beta: Any,
+        d: Any,
+        specs: Any,
+        options: tuple[Any, ...],
+        indices: Indices = None,
     ) -> Any:
         are_numbers = (
             type(alpha) in _NUMBERS and type(beta) in _NUMBERS and abs(alpha) < _LARGEST and abs(beta) < _LARGEST
         )
         if not (are_numbers and specs is None and type(d) in _SEQUENCES and hasattr(a, "data_ptr")):
-            return self.checked(a, b, c, b2, alpha, beta, d, specs, options)[1]
+            return self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices)[1]
         tensors = (a, b, *d) if b2 is None else (a, b, b2, *d)
         if c is not None:
             tensors = (*c, *tensors) if type(c) in _SEQUENCES else (c, *tensors)
-        key = options, type(c), b2 is None, len(d), alpha == 0, alpha == 1, beta == 0, beta == 1
+        key: object = options, type(c), b2 is None, len(d), alpha == 0, alpha == 1, beta == 0, beta == 1
+        if indices:
+            key, tensors = (key, *indices), (*tensors, *indices.values())
         if outputs := self.warm.run(key, tensors, alpha, beta):
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
-        dispatch, result = self.checked(a, b, c, b2, alpha, beta, d, specs, options)
+        dispatch, result = self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices)
         allocated = () if c is not None else result if dispatch.outputs > 1 else (result,)
         self.warm.remember(key, tensors, dispatch, allocated)
         return result
@@ -223,11 +253,11 @@ class Gemm(Operation):
         device: str = "auto",
     ) -> None:
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
-        outputs, d = _outputs(c, in_place_view), tuple(_d_operands(d))
+        outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
         self._arguments = a, b, b2, alpha, beta, d, *options
-        request, dispatch, self._views, self._values = _prepare(dispatch_gemm, outputs, *self._arguments)
+        request, dispatch, self._views, self._values = prepare(dispatch_gemm, outputs, *self._arguments)
         self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
-        result = _result(c, self._views, dispatch.outputs)
+        result = result_of(c, self._views, dispatch.outputs)
         super().__init__(dispatch, [a, b, b2, alpha, beta, *d], result if dispatch.outputs > 1 else [result], result)
         self._choosers = [part.chooser for part in (dispatch.parts if isinstance(dispatch, Loop) else [dispatch])]
         for chooser in self._choosers:
@@ -251,5 +281,5 @@ class Gemm(Operation):
         return max(chooser.selected.workspace_size for chooser in self._choosers)
 
     def _prepare_again(self) -> None:
-        outputs = _outputs(self._result, output_view)
-        _, _, self._views, self._values = _prepare(self._same_dispatch, outputs, *self._arguments)
+        outputs = outputs_of(self._result, output_view)
+        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments)

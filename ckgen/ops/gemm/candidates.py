@@ -1,5 +1,6 @@
 """The instances that might run a GEMM call: the specs' main loops, with the call's types and epilogue."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from ckgen.dispatch.candidates import Candidates
@@ -12,9 +13,9 @@ from ckgen.spec.gemm.instance import GemmInstance, Types
 
 
 @lru_cache(maxsize=256)
-def instances_of_type(source: Source, device: Device, dtype: DType) -> list[GemmInstance]:
+def instances_of_type(source: Source, device: Device, dtype: DType, with_groups: bool = False) -> list[GemmInstance]:
     instances = (each for each in instances_from(source, device.target) if isinstance(each, GemmInstance))
-    return [each for each in instances if each.types.input == dtype]
+    return [each for each in instances if each.types.input == dtype and (with_groups or not each.groups_along)]
 
 
 def _variant(instance: GemmInstance, types: Types, epilogue: Epilogue) -> GemmInstance | str:
@@ -27,17 +28,18 @@ def _variant(instance: GemmInstance, types: Types, epilogue: Epilogue) -> GemmIn
     return main_loop.with_ending(types, epilogue)
 
 
+def with_endings(main_loops: Mapping[str, GemmInstance], types: Types, epilogue: Epilogue) -> Candidates:
+    # Where several names come to one kernel, the one that says what it does is ranked first.
+    listed = sorted(main_loops.items(), key=lambda each: (each[1].epilogue != epilogue, each[1].types != types))
+    instances, objections = dict(listed), {}
+    for name, each in listed:
+        if isinstance(variant := _variant(each, types, epilogue), str):
+            objections[name] = variant
+        else:
+            instances[name] = variant
+    return Candidates(instances, objections)
+
+
 @lru_cache(maxsize=256)
 def gemm_candidates(source: Source, device: Device, types: Types, epilogue: Epilogue) -> Candidates:
-    # Where several names come to one kernel, the one that says what it does is ranked first.
-    listed = sorted(
-        instances_of_type(source, device, types.input),
-        key=lambda each: (each.epilogue != epilogue, each.types != types),
-    )
-    instances, objections = {each.name: each for each in listed}, {}
-    for each in listed:
-        if isinstance(variant := _variant(each, types, epilogue), str):
-            objections[each.name] = variant
-        else:
-            instances[each.name] = variant
-    return Candidates(instances, objections)
+    return with_endings({each.name: each for each in instances_of_type(source, device, types.input)}, types, epilogue)

@@ -1,6 +1,6 @@
 """Checks a GEMM call, and turns it into the planner's struct and the instances that might run it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ckgen.ops.gemm.batching import Batching, batching_of
 from ckgen.ops.gemm.candidates import gemm_candidates, instances_of_type
 from ckgen.ops.gemm.loop import Loop, Step
 from ckgen.ops.gemm.outputs import Given, names_of, output_forms
-from ckgen.ops.gemm.shapes import broadcasts_to, product_of
+from ckgen.ops.gemm.shapes import Product, broadcasts_to, product_of
 from ckgen.runtime.abi import struct
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.runtime.planner import MAX_SPLIT_K
@@ -43,6 +43,10 @@ class GemmRequest(NamedTuple):
     impl: str | None
     source: Source
     device: str
+    # Of a grouped call.
+    offsets: Form | None = None
+    gather: Form | None = None
+    scatter: Form | None = None
 
 
 def _is_hashable(value: object) -> bool:
@@ -89,7 +93,7 @@ def _input_type(request: GemmRequest, device: Device) -> DType:
         return dtype
     named = instances_named(request.impl, request.source, device.target) if request.impl else ()
     # tf32=True allows the shortcut, where the target and the specs have it. It does not demand it.
-    if not instances_of_type(named or request.source, device, DTYPES["tf32"]):
+    if not instances_of_type(named or request.source, device, DTYPES["tf32"], bool(request.offsets)):
         return dtype
     if named and not request.tf32:
         raise Unsupported(f"tf32 is False, and {request.impl} truncates its inputs to tf32. Pass tf32=True.")
@@ -158,13 +162,15 @@ def _matrix(form: Form) -> Any:
     return struct("Matrix")(0, *(form.as_batch().strides if form.size else (0, 1, 1)))
 
 
-def _call(request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str]) -> tuple[Any, list[Slot]]:
+def call_of(
+    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], kind: str = "GemmCall"
+) -> tuple[Any, list[Slot]]:
     """`forms` are those of one launch, in the order of the slots."""
     matrices = {name: _matrix(form) for name, form in forms.items()}
     a, b, c = matrices["a"], matrices["b"], matrices[outputs[0]]
     d = tuple(matrices[name] for name in OPERANDS if name in forms)
     extents = *forms[outputs[0]].as_batch().shape, forms["a"].shape[-1]
-    call = struct("GemmCall")(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
+    call = struct(kind)(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
     # With no b2, a gated instance is refused for its epilogue, and not passed over as one of another layout.
     call.b2 = matrices.get("b2", b)
     if len(outputs) > 1:
@@ -179,6 +185,10 @@ def _call(request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str
         if isinstance(kind, Form):
             slots.append(Slot(name, kind, (getattr(call, name),)))
     return call, slots
+
+
+def layout_of(call: Any) -> str:
+    return "".join("R" if each.column_stride in (0, 1) else "C" for each in (call.a, call.b, call.c))
 
 
 def _dispatch(
@@ -200,9 +210,10 @@ def _dispatch(
     @cache
     def launching(*skews: int) -> Dispatch:
         moved = zip(batching.forms.items(), skews, strict=True)
-        call, slots = _call(request, {name: form._replace(skew=skew) for (name, form), skew in moved}, outputs)
-        layout = "".join("R" if each.column_stride in (0, 1) else "C" for each in (call.a, call.b, call.c))
-        chooser = kind("gemm", device, call, candidates_in, request.source, f"{types.input} with layout {layout}")
+        call, slots = call_of(request, {name: form._replace(skew=skew) for (name, form), skew in moved}, outputs)
+        chooser = kind(
+            "gemm", device, call, candidates_in, request.source, f"{types.input} with layout {layout_of(call)}"
+        )
         dispatch = Dispatch(chooser, slots if len(batching.offsets) > 1 else whole(slots), len(outputs))
         if request.impl is not None:
             chooser.select(request.impl)
@@ -215,30 +226,43 @@ def _dispatch(
     return Loop(steps, whole(part.slots)) if len(steps) > 1 else part
 
 
-def dispatch_gemm(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dispatch:
-    """Its slots are the outputs, a, b, b2 if there is one, the D operands, and alpha and beta if they are arrays."""
+def device_of(request: GemmRequest, others: Mapping[str, Form]) -> Device:
+    """Checks the options first. `others` are any further arrays."""
     check_options(request)
     if len(request.d) > len(OPERANDS):
         raise Error(f"d holds {len(request.d)} arrays; the most is {len(OPERANDS)}. Combine some beforehand.")
     d = dict(zip(OPERANDS, request.d, strict=False))
     given = dict(zip(names_of("c", len(request.c)), request.c, strict=True))
-    arrays = {"a": request.a, "b": request.b, "b2": request.b2, **given, **d}
+    arrays = {"a": request.a, "b": request.b, "b2": request.b2, **given, **d, **others}
     arguments = arrays | {"alpha": request.alpha, "beta": request.beta}
-    device = device_for({name: form for name, form in arguments.items() if isinstance(form, Form)}, request.device)
+    return device_for({name: form for name, form in arguments.items() if isinstance(form, Form)}, request.device)
 
-    dtype, product = _input_type(request, device), product_of(request.a, request.b)
+
+def checked_product(
+    request: GemmRequest, device: Device, product: Product, require_operand: Callable[[Form, str, Form], None]
+) -> tuple[Types, Epilogue, dict[str, Form]]:
+    """The forms are by name, the outputs first. `require_operand` takes a D operand, its name and c."""
+    dtype, d = _input_type(request, device), dict(zip(OPERANDS, request.d, strict=False))
     if request.b2:
         _require_like_b(request.b2, request.b)
-    epilogue = _epilogue(request, instances_of_type(request.source, device, dtype))
+    epilogue = _epilogue(request, instances_of_type(request.source, device, dtype, bool(request.offsets)))
     outputs = output_forms(request.c, request.out_dtype, epilogue, product, request.a.place, dtype, device.target)
     if request.beta != 0 and not any(request.c[:1]):
         raise Error("beta is not 0, and there is no c to scale. Pass c, or leave beta out.")
     for name, form in d.items():
-        _require_broadcast(form, name, next(iter(outputs.values())))
+        require_operand(form, name, next(iter(outputs.values())))
     output, *others = (form.dtype(name) for name, form in outputs.items())
     types = Types(dtype, output, tuple(form.dtype(name) for name, form in d.items()), *others)
+    return types, epilogue, outputs | {name: form for name in ("a", "b", "b2") if (form := getattr(request, name))} | d
 
-    forms = outputs | {name: form for name in ("a", "b", "b2") if (form := getattr(request, name))} | d
+
+def dispatch_gemm(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dispatch:
+    """Its slots are the outputs, a, b, b2 if there is one, the D operands, and alpha and beta if they are arrays."""
+    device = device_of(request, {})
+    _input_type(request, device)  # a wrong type is the first thing to say
+    product = product_of(request.a, request.b)
+    types, epilogue, forms = checked_product(request, device, product, _require_broadcast)
+    outputs = list(forms)[: len(epilogue.outputs)]
     # Matrices with one batch axis at most go as they are, since tuning databases know them by those strides.
     if product.rows and product.columns and all(len(form.shape) <= 3 for form in forms.values()):
         batching = Batching(forms, [{}])

@@ -72,6 +72,25 @@ def _completed(dtype: Types, epilogue: Epilogue) -> Types:
     return dtype._replace(d=d, output2=dtype.output2 or dtype.output if has_second else None)
 
 
+def _require_groups(choice: Choice) -> None:
+    # The skinny pipeline's wide loads take K to start on a whole vector.
+    if choice.pipeline == "tiny" or (choice.pipeline == "skinny" and not choice.cuts_rows):
+        rule = f"pipeline {choice.pipeline} takes no groups along {choice.groups_along}."
+        raise Illegal("pipeline", rule, pipeline=["staged"])
+    if choice.index != "none" and not choice.cuts_rows:
+        raise Illegal("index", f"index {choice.index} is for groups along m.", index=["none"])
+    if choice.cuts_rows and choice.layout[2] == "C":
+        raise Illegal(
+            "layout",
+            f"layout {choice.layout}: with groups along m, an instance has a row-major C, and stores any other too.",
+            layout=[f"{choice.layout[:2]}R"],
+        )
+    if choice.gathers and choice.layout[0] == "C":
+        raise Illegal(
+            "layout", f"layout {choice.layout}: gather takes a row-major A.", layout=[f"R{choice.layout[1:]}"]
+        )
+
+
 def derive_gemm(*, dtype: Types, epilogue: Epilogue, **fields: Any) -> GemmInstance:
     _require_types(dtype, fields["target"])
     choice = Choice(types=_completed(dtype, epilogue), epilogue=epilogue, **fields)
@@ -81,4 +100,10 @@ def derive_gemm(*, dtype: Types, epilogue: Epilogue, **fields: Any) -> GemmInsta
             f"layout {choice.layout}: with acc2, an instance has a row-major C, and stores any other too.",
             layout=[f"{choice.layout[:2]}R"],
         )
+    if choice.groups_along:
+        _require_groups(choice)
     return PIPELINES[choice.pipeline](choice)
+
+
+def derive_grouped(*, groups: str, **fields: Any) -> GemmInstance:
+    return derive_gemm(groups_along=groups, **fields)

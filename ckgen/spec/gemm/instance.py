@@ -11,7 +11,7 @@ from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
 from ckgen.spec.epilogue import OPERANDS, Epilogue
 from ckgen.spec.fields import Grid, Shape, Tile
-from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS, REDUCE, Part, Parts
+from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS, K_GROUP_SCHEDULER, REDUCE, ROW_GROUP_SCHEDULERS, Part, Parts
 from ckgen.spec.gemm.shared import Buffers, SharedLayout, staged_rows
 from ckgen.spec.gemm.subtile import fitted_subtile, widest_subtile
 from ckgen.spec.instance import Instance, Signature, register_limit
@@ -20,6 +20,7 @@ from ckgen.spec.reader import Place
 CHUNK_BYTES = 16
 _ADDRESS_REGISTERS = 32  # that an epilogue needs beside its values
 _MOST_VECTOR_REGISTERS = 256
+INDICES = ("none", "gather", "scatter", "both")
 Constants = dict[str, int | bool]
 
 
@@ -78,6 +79,20 @@ class Product:
     layout: str
     tile: Tile
     epilogue: Epilogue
+    groups_along: str = ""  # m or k, if it has groups
+    index: str = INDICES[0]
+
+    @property
+    def cuts_rows(self) -> bool:
+        return self.groups_along == "m"
+
+    @property
+    def gathers(self) -> bool:
+        return self.index in ("gather", "both")
+
+    @property
+    def scatters(self) -> bool:
+        return self.index in ("scatter", "both")
 
     def turned(self, shape: Shape) -> Shape:
         """Between the spec's axes and the kernel's, which gets a column-major C by swapping A and B."""
@@ -145,13 +160,12 @@ class Choice(Product):
 
     def settled(self) -> dict[str, Any]:
         """The fields that an instance takes over unchanged."""
-        names = ("origin", "target", "pipeline", "types", "layout", "tile", "epilogue")
+        names = ("origin", "target", "pipeline", "types", "layout", "tile", "epilogue", "groups_along", "index")
         return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
 class GemmInstance(Product, Instance):
-    op: ClassVar[str] = "gemm"
     instruction: Instruction
     waves: Grid
     stages: int
@@ -160,11 +174,33 @@ class GemmInstance(Product, Instance):
 
     template: ClassVar[str] = "gemm.hip.j2"
     instruction_template: ClassVar[str] = "mma.j2"
-    helpers: ClassVar[tuple[Part, ...]] = (REDUCE,)
+    dense_helpers: ClassVar[tuple[Part, ...]] = (REDUCE,)
+
+    @property
+    def op(self) -> str:
+        return "grouped_gemm" if self.groups_along else "gemm"
 
     @property
     @abstractmethod
-    def parts(self) -> Parts: ...
+    def parts(self) -> Parts:
+        """With the dense scheduler."""
+
+    @property
+    def schedulers(self) -> tuple[Part, ...]:
+        """Each wraps the next."""
+        if self.cuts_rows:
+            return (ROW_GROUP_SCHEDULERS[self.parts.kernel],)
+        return (K_GROUP_SCHEDULER, self.parts.scheduler) if self.groups_along else (self.parts.scheduler,)
+
+    @property
+    def arguments(self) -> str:
+        """The struct that its main kernel takes."""
+        dense = self.parts.kernel.arguments
+        return f"Grouped{dense.removeprefix('Gemm')}" if self.groups_along else dense
+
+    @property
+    def helpers(self) -> tuple[Part, ...]:
+        return () if self.groups_along else self.dense_helpers
 
     @property
     def kernel_waves(self) -> Grid:
@@ -233,13 +269,15 @@ class GemmInstance(Product, Instance):
             **{"TileM": tile.m, "TileN": tile.n, "TileK": tile.k, "WavesM": waves.m, "WavesN": waves.n},
             **{"Threads": self.threads, "Stages": self.stages, "SharedBytes": shared.total},
             **{"StagingOffset": shared.staging_offset, "StagingBytes": shared.staging_bytes},
-            "HasDies": self.target.dies > 1,
+            **{"HasDies": self.target.dies > 1, "IsPersistent": self.is_persistent},
+            **{"CutsRows": self.cuts_rows, "CutsK": self.groups_along == "k", "Scatters": self.scatters},
         }
 
     def operand_constants(self, operand: Operand) -> Constants:
         """See templates/gemm/operand/operand.h."""
         is_a = operand.name == "A"
         constants = {"IsA": is_a, "Rows": operand.rows, "ContiguousK": operand.contiguous_k, "Buffers": operand.buffers}
+        constants["IsGathered"] = is_a and self.gathers
         tiles = self.shared.operands[not is_a] if self.shared.operands else ()
         return constants | dict(zip(("Offset", "BufferPitch", "StagePitch"), tiles, strict=False))
 
@@ -258,7 +296,9 @@ class GemmInstance(Product, Instance):
     @cached_property
     def name(self) -> str:
         dtype, output, *_ = self.types
-        words = [self.op, dtype, *([] if output == dtype else [output]), self.layout.lower(), self.pipeline]
+        indices = ["gather"] * self.gathers + ["scatter"] * self.scatters
+        words: list[object] = [self.op, *self.groups_along, *indices, dtype]
+        words += [*([] if output == dtype else [output]), self.layout.lower(), self.pipeline]
         words += [self.tile, f"w{self.waves}", f"s{self.stages}", *self.pipeline_tags()]
         words += [self.scheduler] * (self.scheduler != GemmInstance.scheduler)
         if self.instruction.kind != self.pipeline:
@@ -282,6 +322,7 @@ class GemmInstance(Product, Instance):
             "waves": str(self.waves),
             "stages": self.stages,
             "epilogue": self.epilogue.text,
+            **({"groups": self.groups_along, "index": self.index} if self.groups_along else {}),
             **self.pipeline_fields(),
             **({"scheduler": self.scheduler} if self.scheduler != GemmInstance.scheduler else {}),
         }
@@ -290,7 +331,9 @@ class GemmInstance(Product, Instance):
     def signature(self) -> Signature:
         dtype, output, d, output2, stored_b = self.types
         text = "" if self.epilogue.is_identity else self.epilogue.text
-        return Signature(dtype, output, d, text + (f"; b {stored_b}" if stored_b else ""), output2, self.products > 1)
+        text += f"; b {stored_b}" if stored_b else ""
+        grouping = (self.groups_along, self.index) if self.groups_along else ()
+        return Signature(dtype, output, d, text, output2, self.products > 1, grouping)
 
     def with_ending(self, types: Types, epilogue: Epilogue) -> Self:
         """The same main loop with other outputs and another epilogue of as many products."""

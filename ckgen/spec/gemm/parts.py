@@ -37,6 +37,12 @@ BLOCK_SCHEDULERS = {
 }
 WAVE_SCHEDULER = Part("gemm/scheduler/wave.h", "WaveScheduler")
 CLUSTER_SCHEDULER = Part("gemm/scheduler/cluster.h", "ClusterScheduler")
+# Groups along m have a scheduler for each of these. That of groups along k wraps the dense one.
+ROW_GROUP_SCHEDULERS = {
+    BLOCK_KERNEL: Part("gemm/scheduler/row_groups.h", "RowGroupScheduler"),
+    WARP_SPECIALIZED_KERNEL: Part("gemm/scheduler/cluster_row_groups.h", "ClusterRowGroupScheduler"),
+}
+K_GROUP_SCHEDULER = Part("gemm/scheduler/k_groups.h", "KGroupScheduler")
 
 DIRECT_STORE = Part("gemm/epilogue/direct_store.h", "DirectStore")
 STAGED_STORE = Part("gemm/epilogue/staged_store.h", "StagedStore")

@@ -22,7 +22,7 @@ from ckgen.spec.fields import (
     whole_number,
 )
 from ckgen.spec.gemm.derive import PIPELINES
-from ckgen.spec.gemm.instance import Types
+from ckgen.spec.gemm.instance import INDICES, Types
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS
 
 LAYOUTS = ("RRR", "RCR", "CRR", "CCR")
@@ -148,3 +148,16 @@ class GemmFields(Fields):
         documented("staged, pingpong, multistage: a block for each tile, or blocks that stay.", *BLOCK_SCHEDULERS),
     ] = (None,)
     target: Targets = ()
+
+
+class GroupedFields(GemmFields):
+    """A GEMM's fields, with the axis that the offsets cut."""
+
+    groups: Annotated[
+        tuple[str, ...], alternatives(one_of("m", "k")), documented("The axis that offsets cut. Default: m.", "m", "k")
+    ] = ("m",)
+    index: Annotated[
+        tuple[str, ...],
+        alternatives(one_of(*INDICES)),
+        documented("Whether rows of A are gathered, and those of C scattered. Default: none.", *INDICES),
+    ] = INDICES[:1]

@@ -31,7 +31,7 @@ class TmaInstance(TmaFedInstance):
 
     @property
     def takes_unaligned(self) -> bool:
-        return self.cluster.size == 1 and not self._transposes_b
+        return self.cluster.size == 1 and not self._transposes_b and not self.groups_along
 
     @property
     def _acc_registers(self) -> int:

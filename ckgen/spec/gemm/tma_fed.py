@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from math import gcd
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ckgen.errors import either
@@ -11,11 +12,19 @@ from ckgen.spec.fields import Grid, Illegal, Tile
 from ckgen.spec.gemm import rules
 from ckgen.spec.gemm.instance import Choice, Constants, GemmInstance, Operand
 from ckgen.spec.gemm.parts import REDUCE, REPACK, TMA_STORE, Part
-from ckgen.spec.gemm.shared import BARRIER_BYTES, LINE_BYTES, SCRATCH_BYTES, SharedLayout, ring_layout
+from ckgen.spec.gemm.shared import (
+    BARRIER_BYTES,
+    LINE_BYTES,
+    SCRATCH_BYTES,
+    SharedLayout,
+    power_of_two_above,
+    ring_layout,
+)
 from ckgen.spec.instance import blocks_by_shared_memory, register_limit
 
 GROUP_WAVES = 4
 _LONGEST_BOX = 256
+_SWIZZLED_LINES = 8  # after which the swizzle repeats
 _MOST_LINES_OF_K = 4
 _MOST_STAGES, _MOST_DERIVED_STAGES = 32, 12
 _CLUSTER_SIZES = (1, 2, 4)
@@ -37,7 +46,7 @@ class TmaFedInstance(GemmInstance):
     cluster: Grid
     is_pingpong: bool
 
-    helpers: ClassVar[tuple[Part, ...]] = (REDUCE, REPACK)
+    dense_helpers: ClassVar[tuple[Part, ...]] = (REDUCE, REPACK)
 
     @property
     @abstractmethod
@@ -66,6 +75,17 @@ class TmaFedInstance(GemmInstance):
         sharers = self.kernel_cluster.n if operand.name == "A" else self.kernel_cluster.m
         contiguous_k = self.loads_contiguous_k(operand)
         return Box(contiguous_k, (operand.rows if contiguous_k else self.tile.k) // sharers)
+
+    @property
+    def edge_lines(self) -> int:
+        """Of the boxes that take A's rows at the end of a group. They divide a whole box, mostly into four."""
+        lines = self.box(self.operands[0]).lines
+        return gcd(lines, max(_SWIZZLED_LINES, power_of_two_above(lines) // 4))
+
+    @property
+    def short_rows(self) -> int:
+        """The most rows at the end of a group that take much less than a whole tile's time."""
+        return 0
 
     def buffer_bytes(self, operand: Operand) -> int:
         """In whole lines."""
@@ -114,7 +134,7 @@ class TmaFedInstance(GemmInstance):
 
     @property
     def can_split_in_cluster(self) -> bool:
-        return 2 * self.split_slots >= self.waves.size
+        return 2 * self.split_slots >= self.waves.size and not self.groups_along
 
     @property
     def uses_stmatrix(self) -> bool:
@@ -132,13 +152,15 @@ class TmaFedInstance(GemmInstance):
             **{"Groups": self.groups, "IsPingpong": self.is_pingpong, "BarrierOffset": self.shared.barrier_offset},
             **{"ScratchOffset": self.shared.total - SCRATCH_BYTES, "StoresByTma": self.parts.store == TMA_STORE},
             **{"ClusterM": cluster.m, "ClusterN": cluster.n, "CanSplitInCluster": self.can_split_in_cluster},
+            "ShortRows": self.short_rows,
             **{"TakesUnaligned": self.takes_unaligned, "UsesStmatrix": self.uses_stmatrix},
             **{"SpareRegisters": self.spare_registers, "MovesRegisters": self.moves_registers, **moved},
         }
 
     def operand_constants(self, operand: Operand) -> Constants:
         box = self.box(operand)
-        return super().operand_constants(operand) | {"LoadsContiguousK": box.contiguous_k, "BoxLines": box.lines}
+        own = {"LoadsContiguousK": box.contiguous_k, "BoxLines": box.lines, "EdgeLines": self.edge_lines}
+        return super().operand_constants(operand) | own
 
     def pipeline_fields(self) -> dict[str, Any]:
         # Stored specs and names keep the first release's words, so that it can still read them.
@@ -186,6 +208,24 @@ def _require_cluster(draft: TmaFedInstance) -> None:
             )
 
 
+def _require_groups_on_lines(draft: TmaFedInstance) -> None:
+    """TMA can start a box at any line, but only on 16 bytes within one. Nor has a grouped plan a repack."""
+    a, b = draft.operands
+    is_cut_at_lines = a.contiguous_k if draft.cuts_rows else not (a.contiguous_k or b.contiguous_k)
+    if not is_cut_at_lines or any(draft.loads_contiguous_k(each) != each.contiguous_k for each in (a, b)):
+        raise Illegal(
+            "layout",
+            f"layout {draft.layout}: with groups along {draft.groups_along}, the {draft.pipeline} pipeline cannot load "
+            f"{draft.types.input} in it.",
+            layout=["RCR", "RRR"] if draft.cuts_rows else ["CRR"],
+            pipeline=["staged"],
+        )
+    if draft.gathers and draft.cluster.n > 1:
+        raise Illegal(
+            "cluster", f"cluster {draft.cluster} shares the loads of A, which are gathered.", cluster=_CLUSTERS[:2]
+        )
+
+
 def _producers_and_blocks(draft: TmaFedInstance, most_blocks: int) -> tuple[int, int]:
     """The producer's waves, and how many blocks then fit the registers of a compute unit."""
     wanted, counts = draft.needed_registers + _MARGIN_REGISTERS, range(2, most_blocks + 1)
@@ -193,6 +233,9 @@ def _producers_and_blocks(draft: TmaFedInstance, most_blocks: int) -> tuple[int,
         # Its copies take turns with the products, so each SIMD gets an equal share of them.
         fitting = [count for count in counts if wanted <= _REGISTERS.get((draft.groups, count), (0, 0))[1]]
         return GROUP_WAVES, max(fitting, default=1)
+    if draft.gathers:
+        starting = register_limit(draft.target, 2 * (draft.groups + 1) * GROUP_WAVES * draft.target.family.wave_size)
+        return GROUP_WAVES, 2 if draft.groups == 1 and most_blocks > 1 and wanted <= starting else 1
     # One wave can feed consumers that need no registers from it, and then several blocks may fit a unit.
     threads = (draft.groups * GROUP_WAVES + 1) * draft.target.family.wave_size
     blocks = max((count for count in counts if wanted <= register_limit(draft.target, threads * count)), default=1)
@@ -226,6 +269,8 @@ def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: li
         blocks_per_unit=1,
     )
     _require_cluster(draft)
+    if choice.groups_along:
+        _require_groups_on_lines(draft)
     rules.require_registers(choice, draft.waves, draft.needed_registers, _REGISTERS[draft.groups, 1][1])
 
     consumers = draft.groups * GROUP_WAVES

@@ -70,6 +70,11 @@ class WgmmaInstance(TmaFedInstance):
         return count + (self.instruction_width // 2 if self.instruction.sum_bits else 0) + _WORKING_REGISTERS
 
     @property
+    def short_rows(self) -> int:
+        idles_a_group = not self.is_swapped and self.waves.size == 2 * GROUP_WAVES and self.kernel_cluster.m == 1
+        return self.tile.m // 2 if self.cuts_rows and idles_a_group else 0
+
+    @property
     def uses_stmatrix(self) -> bool:
         return not self.is_swapped
 

@@ -14,7 +14,6 @@ from ckgen.spec.instance import Instance, Signature
 class TrsmInstance(Instance):
     """It takes all 16 variants, with an entry point for each memory order of A and B."""
 
-    op: ClassVar[str] = "trsm"
     template: ClassVar[str] = "trsm.hip.j2"
     ORDERS: ClassVar[tuple[str, ...]] = ("rr", "rc", "cr", "cc")
     layout: str = "any"
@@ -23,6 +22,10 @@ class TrsmInstance(Instance):
     waves: Grid
     columns_per_lane: int = 1  # in substitution
     update: StagedInstance | None = None  # panel: the GEMM whose main loop takes off the known rows
+
+    @property
+    def op(self) -> str:
+        return "trsm"
 
     @property
     def tiles_per_block(self) -> int:

@@ -1,5 +1,7 @@
 """Bank conflicts in a main loop, from the addresses that the emulator sees."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,5 +49,6 @@ def conflict_cycles_per_trip(instance: StagedInstance) -> int:
     epilogue = parse_epilogue("acc * acc2" if instance.products > 1 else "acc")
     plain = instance.with_ending(instance.types._replace(d=(), output2=None), epilogue)
     trip = instance.tiles_per_trip
+    plain = replace(plain, groups_along="", index="none")  # a scheduler touches no shared memory
     shorter, longer = (conflict_cycles(_one_block(plain, tiles), instance.target) for tiles in (trip, 2 * trip))
     return longer - shorter

@@ -1,9 +1,21 @@
-// Keeps an AMD compiler from computing a loop's addresses once, and holding them all in registers.
+// Passes values between lanes. Keeps an AMD compiler from computing a loop's addresses once, and holding them all in
+// registers.
 #pragma once
 
 #include <target.h>
 
 namespace ckgen {
+
+// By their LLVM names, since clang 15 has no builtins for them.
+__attribute__((device, convergent)) u32 ballot_of_32(bool) __asm("llvm.amdgcn.ballot.i32");
+__attribute__((device, convergent)) u64 ballot_of_64(bool) __asm("llvm.amdgcn.ballot.i64");
+
+// All the lanes of a wave call these together.
+CKGEN_DEVICE int from_lane(int value, int lane) { return __builtin_amdgcn_ds_bpermute(4 * lane, value); }
+CKGEN_DEVICE int count_lanes(bool is_counted) {
+  return kWaveSize == 32 ? __builtin_popcount(ballot_of_32(is_counted))
+                         : __builtin_popcountll(ballot_of_64(is_counted));
+}
 
 // The same value, but it is complete here, and nothing that is derived from it moves above this point.
 template <class T>

@@ -1,9 +1,25 @@
-// On a GPU these only steer the compiler.
+// Passes values between lanes. On a GPU the rest only steer the compiler.
 #pragma once
 
 #include <target.h>
 
 namespace ckgen {
+
+// No other wave moves while one passes its own barriers, so all can share the array.
+inline const int* values_of_lanes(int value) {
+  static int values[kWaveSize];
+  wave_barrier();
+  values[thread_index() % kWaveSize] = value;
+  wave_barrier();
+  return values;
+}
+inline int from_lane(int value, int lane) { return values_of_lanes(value)[lane]; }
+inline int count_lanes(bool is_counted) {
+  const int* values = values_of_lanes(is_counted);
+  int count = 0;
+  for (int lane = 0; lane < kWaveSize; ++lane) count += values[lane];
+  return count;
+}
 
 template <class T>
 inline T opaque(T value) {

@@ -1,9 +1,14 @@
-// Keeps an NVIDIA compiler from computing a loop's addresses once, and holding them all in registers.
+// Passes values between lanes. Keeps an NVIDIA compiler from computing a loop's addresses once, and holding them all
+// in registers.
 #pragma once
 
 #include <target.h>
 
 namespace ckgen {
+
+// All the lanes of a wave call these together.
+CKGEN_DEVICE int from_lane(int value, int lane) { return __shfl_sync(0xffffffff, value, lane); }
+CKGEN_DEVICE int count_lanes(bool is_counted) { return __popc(__ballot_sync(0xffffffff, is_counted)); }
 
 // The same value, but nothing that is derived from it moves above this point.
 CKGEN_DEVICE int opaque(int value) {

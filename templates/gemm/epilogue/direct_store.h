@@ -29,9 +29,20 @@ CKGEN_DEVICE void store_values(const Matrix& matrix, i64 column_stride, const Wo
   char* const first =
       element<T>(matrix, work.group, work.row + row, 0) + (work.column + column) * column_stride * i64(sizeof(T));
   const auto vectors = bit_cast<Pack<Pack<T, Length>, Subtile::kCount / Length>>(values);
+  int scattered[Rows::kCount];
+  CKGEN_UNROLL
+  for (int r = 0; Subtile::kIsScattered && r < Rows::kCount; ++r)
+    scattered[r] = work.scattered_row(row + Rows::offset(r));
   CKGEN_UNROLL
   for (int e = 0; e < Subtile::kCount; e += Length) {
     const int down = Rows::offset(e / Columns::kCount), across = Columns::offset(e % Columns::kCount);
+    if constexpr (Subtile::kIsScattered) {
+      const int to = scattered[e / Columns::kCount];
+      store_if(to >= 0 && across < work.columns - column,
+               element<T>(matrix, 0, to, 0) + (work.column + column + across) * column_stride * i64(sizeof(T)),
+               vectors.at[e / Length]);
+      continue;
+    }
     store_if(down < work.rows - row && across < work.columns - column,
              first + (down * matrix.row_stride + across * column_stride) * i64(sizeof(T)), vectors.at[e / Length]);
   }

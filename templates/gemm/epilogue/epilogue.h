@@ -22,9 +22,11 @@ struct Scalars {
       : alpha(value_of<Math>(args.alpha)), beta(value_of<Math>(args.beta)) {}
 };
 
-// The part of a wave's accumulators that the epilogue holds at once.
-template <class Accumulator, int Height, int Width>
+// The part of a wave's accumulators that the epilogue holds at once. If it is scattered, the work's index gives its
+// rows in every matrix of the epilogue.
+template <class Accumulator, int Height, int Width, bool IsScattered = false>
 struct SubtileOf {
+  static constexpr bool kIsScattered = IsScattered;
   using Rows = typename Accumulator::Rows::template Part<Height>;
   using Columns = typename Accumulator::Columns::template Part<Width>;
   static constexpr int kCount = Rows::kCount * Columns::kCount;

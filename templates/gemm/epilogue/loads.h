@@ -35,7 +35,7 @@ CKGEN_DEVICE Loaded<T, Subtile::kCount> load_directly(const Matrix& matrix, i64 
   Pack<T, Length> vectors[RowCount][ColumnCount / Length];
   CKGEN_UNROLL
   for (int r = 0; r < RowCount; ++r) {
-    const int row = work.row + min<int>(Rows::first(lane) + Rows::offset(r), work.rows - 1);
+    const int row = row_to_load<Subtile>(work, min<int>(Rows::first(lane) + Rows::offset(r), work.rows - 1));
     CKGEN_UNROLL
     for (int c = 0; c < ColumnCount; c += Length) {
       const int column = Columns::first(lane) + Columns::offset(c);

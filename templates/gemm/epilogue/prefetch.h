@@ -17,6 +17,7 @@ CKGEN_DEVICE void prefetch_operand(const Matrix& matrix, int bytes, const Work& 
       matrix.data +
       (work.group * matrix.batch_stride + work.row * matrix.row_stride + work.column * matrix.column_stride) * bytes;
   const bool is_row = matrix.row_stride == 0 && matrix.column_stride == 1;
+  if (Config::kScatters && !is_row) return;  // the work's own rows are not the ones that will be read
   if (is_row || (matrix.row_stride == 1 && matrix.column_stride == 0)) {
     const int at = thread * kSectorBytes + -u32(u64(corner)) % kWordBytes;
     if (at + kWordBytes <= (is_row ? work.columns : work.rows) * bytes) prefetch_to_l1(corner + at, scratch);
@@ -30,8 +31,16 @@ CKGEN_DEVICE void prefetch_operand(const Matrix& matrix, int bytes, const Work& 
 }
 
 template <class Config, int Threads>
+CKGEN_DEVICE void prefetch_scatter(const Work& work, char* scratch) {
+  const int row = u32(thread_index()) % Threads * (kSectorBytes / sizeof(i32));
+  if (row < work.rows + int(kSectorBytes / sizeof(i32)))
+    prefetch_to_l1(work.scatter.data + i64(work.row + min(row, work.rows - 1)) * sizeof(i32), scratch);
+}
+
+template <class Config, int Threads>
 CKGEN_DEVICE void prefetch_epilogue(const GemmArguments& args, const Work& work, bool reads_c, char* scratch) {
   if (work.is_empty()) return;
+  if constexpr (Config::kScatters) prefetch_scatter<Config, Threads>(work, scratch);
   if (reads_c) prefetch_operand<Config, Threads>(args.c, sizeof(typename Config::Expression::Out), work, scratch);
   Config::Expression::for_each_operand(args.d, [&](const Matrix& matrix, int bytes) CKGEN_INLINE_LAMBDA {
     prefetch_operand<Config, Threads>(matrix, bytes, work, scratch);

@@ -6,6 +6,12 @@
 
 namespace ckgen {
 
+// In C or a D operand. Any row will do for one that is not stored.
+template <class Subtile>
+CKGEN_DEVICE int row_to_load(const Work& work, int down) {
+  return Subtile::kIsScattered ? max(work.scattered_row(down), 0) : work.row + down;
+}
+
 template <class Subtile, class T>
 struct Staging {
   using Rows = typename Subtile::Rows;
@@ -61,6 +67,17 @@ struct Staging {
   static CKGEN_DEVICE void for_each_chunk(char* memory, const Matrix& matrix, const Work& work, Visit visit) {
     const u32 lane = opaque_lane_index();
     const int row = lane / kChunksPerRow % Rows::kExtent, column = lane % kChunksPerRow * kWidth;
+    if constexpr (Subtile::kIsScattered) {
+      int rows[kPasses];
+      CKGEN_UNROLL
+      for (int pass = 0; pass < kPasses; ++pass) rows[pass] = work.scattered_row(row + pass * kRowsPerPass);
+      CKGEN_UNROLL
+      for (int pass = 0; pass < kPasses; ++pass)
+        visit(pass, column < work.columns && rows[pass] >= 0,
+              element<T>(matrix, work.group, rows[pass], 0) + i64(work.column + column) * sizeof(T),
+              moved(memory, offset(row, column), pass * kRowsPerPass, 0));
+      return;
+    }
     char* global = element<T>(matrix, work.group, work.row + row, 0) + i64(work.column + column) * sizeof(T);
     const int rows_left = column < work.columns ? work.rows - row : 0;
     CKGEN_UNROLL
@@ -103,7 +120,7 @@ struct Staging {
       move_elements(
           work,
           [&](int row, int column) CKGEN_INLINE_LAMBDA {
-            return load<T>(element<T>(matrix, work.group, work.row + row, work.column + column));
+            return load<T>(element<T>(matrix, work.group, row_to_load<Subtile>(work, row), work.column + column));
           },
           [&](T value, int row, int column)
               CKGEN_INLINE_LAMBDA { store<kShared>(memory + offset(row, column), value); });
@@ -124,8 +141,9 @@ struct Staging {
       move_elements(
           work, [&](int row, int column) CKGEN_INLINE_LAMBDA { return load<T, kShared>(memory + offset(row, column)); },
           [&](T value, int row, int column) CKGEN_INLINE_LAMBDA {
-            store_if(row < work.rows && column < work.columns,
-                     element<T>(matrix, work.group, work.row + row, work.column + column), value);
+            const int to = Subtile::kIsScattered ? work.scattered_row(row) : work.row + row;
+            store_if((Subtile::kIsScattered ? to >= 0 : row < work.rows) && column < work.columns,
+                     element<T>(matrix, work.group, to, work.column + column), value);
           });
     }
   }

@@ -10,6 +10,7 @@
 #include <hopper.h>
 
 #include "gemm/epilogue/staging.h"
+#include "tile/ragged.h"
 #include "tile/realign.h"
 
 namespace ckgen {
@@ -86,7 +87,7 @@ struct TmaStore {
   template <class T>
   static CKGEN_DEVICE void drain(char* staged, const Matrix& matrix, const Work& work) {
     using Layout = Staging<Subtile, T>;
-    if constexpr (sizeof(T) < 4 && Layout::kRowBytes == kLineBytes) {
+    if constexpr (!Subtile::kIsScattered && sizeof(T) < 4 && Layout::kRowBytes == kLineBytes) {
       if (matrix.column_stride == 1 && !is_vectorizable<T, Layout::kWidth>(matrix, work)) {
         constexpr int kRows = Config::kSpareRegisters >= 56 ? 4 : 2;
         CKGEN_ROLLED
@@ -111,7 +112,11 @@ struct TmaStore {
   CKGEN_DEVICE void start_store(int output, const Work& work, char* staged) const {
     fence_async_proxy();
     wave_barrier();
-    if (is_elected_lane()) store_box(args.outputs[output], {work.column, work.row, work.group}, shared_address(staged));
+    if (is_elected_lane())
+      store_box(args.outputs[output],
+                Config::kCutsRows ? ragged_corner(work.column, work.row, work.rows)
+                                  : Corner{work.column, work.row, work.group},
+                shared_address(staged));
   }
 
   CKGEN_DEVICE void next_buffer() {
@@ -119,7 +124,7 @@ struct TmaStore {
     buffer ^= kBufferBytes;
   }
 
-  // All of the subtile that lies inside the matrix.
+  // All of the subtile that lies inside the matrix, and inside its group.
   template <int Output, class T>
   CKGEN_DEVICE void write_box(const Work& work, const Pack<T, Subtile::kCount>& values) {
     start_store(Output, work, put(values));
@@ -129,7 +134,7 @@ struct TmaStore {
   template <int Output, class T>
   CKGEN_DEVICE void write(const Matrix& matrix, const Work& work, const Pack<T, Subtile::kCount>& values) {
     char* staged = put(values);
-    if (args.has_output_map[Output] && work.rows == kHeight && work.columns == kWidth) {
+    if (!Subtile::kIsScattered && args.has_output_map[Output] && work.rows == kHeight && work.columns == kWidth) {
       start_store(Output, work, staged);
     } else {
       wave_barrier();

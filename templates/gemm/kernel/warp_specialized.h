@@ -6,8 +6,8 @@
 //   wave_row(warp), wave_column(warp)                        where a warp's part of the tile starts
 //   is_needed(work, warp)                                    whether the warp must multiply at all
 //
-// Its scheduler gives every block at least one item, and cuts a tile short only where the matrix ends: the edge maps
-// and TMA's clipping of stores rely on that.
+// A dense scheduler gives every block at least one item, and cuts a tile short only where the matrix ends: the edge
+// maps and TMA's clipping of stores rely on that. Where groups cut it, ragged maps take their place (tile/ragged.h).
 //
 //   start: initialise the mbarriers ─► publish them ─► block barrier ─► cluster barrier, if blocks share loads
 //   end:   if blocks share loads, the producer waits until every stage is empty. An arrival from another block
@@ -22,6 +22,7 @@
 #include "gemm/epilogue/epilogue.h"
 #include "gemm/epilogue/prefetch.h"
 #include "gemm/kernel/cluster_split.h"
+#include "gemm/operand/gathered_tile.h"
 
 namespace ckgen {
 
@@ -31,6 +32,7 @@ struct WarpSpecialized {
   using Ranks = ClusterRanks<Config>;
   using Accumulator = typename MainLoop::Accumulator;
   using Split = ClusterSplit<Config, Accumulator>;
+  using Gathered = GatheredTile<Config>;
   using Math = typename Config::Expression::Math;
   static constexpr int kConsumerWarps = 4 * Config::kGroups, kConsumerThreads = kConsumerWarps * kWaveSize;
   static constexpr int kWarpsPerTile = Config::kWavesM * Config::kWavesN;
@@ -42,7 +44,10 @@ struct WarpSpecialized {
     const Ring ring{u32(from_lane_zero(shared_address(shared)))};
     const int warp = from_lane_zero(thread_index() / kWaveSize);
     if (warp >= kConsumerWarps) {
-      produce(args, ring, warp);
+      if constexpr (Config::kCutsRows || Config::kCutsK)
+        produce_groups(args, ring, warp);
+      else
+        produce(args, ring, warp);
       wave_barrier();
       if (splits_in_cluster(args)) Split::stand_by();
     } else {
@@ -66,7 +71,7 @@ struct WarpSpecialized {
       CKGEN_UNROLL
       for (u32 stage = 0; stage < Config::kStages; ++stage) {
         const Ring slot{shared_address(shared), stage};
-        init_mbarrier(slot.full(), 1);
+        init_mbarrier(slot.full(), Config::A::kIsGathered ? 1 + Gathered::kWarps : 1);
         init_mbarrier(slot.empty(), kWarpsPerTile * Ranks::kGroupSize);
       }
       publish_mbarriers();
@@ -92,20 +97,68 @@ struct WarpSpecialized {
     // In a short kernel every instruction before the first load counts, so this overlaps the consumers' set-up.
     Scheduler scheduler;
     Work work;
-    scheduler.next(args.gemm, work);  // every block has a first item
+    scheduler.next(args, work);  // every block has a first item
     meet();
     pdl_wait();
     if (value_of<Math>(args.gemm.alpha) == 0) return;  // as the consumers decide
     if constexpr (Config::kTakesUnaligned) {
       if (args.is_unaligned[0] || args.is_unaligned[1]) {
-        for (Scheduler again; again.next(args.gemm, work);) load_tiles<true>(args, ring, work);
+        for (Scheduler again; again.next(args, work);) load_tiles<true>(args, ring, work);
         return wait_for_copies();
       }
     }
     if (warp != kConsumerWarps || !is_elected_lane()) return;
     do load_tiles<false>(args, ring, work);
-    while (scheduler.next(args.gemm, work));
+    while (scheduler.next(args, work));
     wait_until_empty(ring);
+  }
+
+  // Whole warps run the scheduler of groups, which reads global memory.
+  static CKGEN_DEVICE void produce_groups(const TmaArguments& args, Ring ring, int warp) {
+    if constexpr (Config::kMovesRegisters) give_up_registers<Config::kProducerRegisters>();
+    meet();
+    pdl_wait();
+    if (value_of<Math>(args.gemm.alpha) == 0) return;
+    if constexpr (Config::A::kIsGathered) {
+      gather_and_load(args, ring, warp);
+    } else if (warp == kConsumerWarps) {
+      Scheduler scheduler;
+      for (Work work; scheduler.next(args, work); ring.skip(k_tiles_of(work))) {
+        if (Ring own = ring; is_elected_lane()) load_tiles<false>(args, own, work);
+        wave_barrier();
+      }
+    }
+    if (warp == kConsumerWarps && is_elected_lane()) wait_until_empty(ring);
+  }
+
+  // The whole warpgroup calls it: see operand/gathered_tile.h.
+  static CKGEN_DEVICE void gather_and_load(const TmaArguments& args, Ring& ring, int warp) {
+    Ring landing = ring;
+    int in_flight = 0;
+    const auto publish = [&] {
+      fence_async_proxy();
+      wave_barrier();
+      if (lane_index() == 0) arrive(landing.full());
+      landing.step(), --in_flight;
+    };
+    Scheduler scheduler;
+    for (Work work; scheduler.next(args, work);) {
+      const Gathered a(args.gemm, work);
+      const typename Ring::B::Loader b(args, work, Ranks::m());
+      CKGEN_ROLLED
+      for (int k = 0; k < work.k_length; k += Config::kTileK, ring.step()) {
+        sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
+        wave_barrier();
+        if (warp == kConsumerWarps && is_elected_lane()) {
+          arrive_expecting(ring.full(), b.bytes);
+          b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
+        }
+        a.copy(ring.a(), args.gemm.a, k, work.k_length - k);
+        if (++in_flight > Gathered::kLag) wait_for_chunks<Gathered::kLag>(), publish();
+      }
+    }
+    wait_for_chunks<0>();
+    while (in_flight > 0) publish();
   }
 
   // One thread calls it, or a whole warpgroup if `Copies`: that is, if an operand is unaligned.
@@ -145,7 +198,7 @@ struct WarpSpecialized {
 
     Scheduler scheduler;
     int turn = 0;
-    for (Work work; scheduler.next(args.gemm, work); ++turn) {
+    for (Work work; scheduler.next(args, work); ++turn) {
       const int k_tiles = scalars.alpha == 0 ? 0 : k_tiles_of(work);
       if (Config::kIsPingpong && turn % 2 != group) {
         ring.skip(k_tiles);
@@ -161,7 +214,7 @@ struct WarpSpecialized {
       const bool is_needed = MainLoop::is_needed(work, warp_of_tile);
       if (!is_needed) pass_stages(ring, k_tiles);
       MainLoop::accumulate(ring, is_needed ? k_tiles : 0, warp_of_tile, accumulator, [&] {
-        if (Config::kIsPingpong && scheduler.has_next(args.gemm))
+        if (Config::kIsPingpong && scheduler.has_next(args))
           group ? pass_named_barrier<1>(kConsumerThreads) : pass_named_barrier<2>(kConsumerThreads);
       });
       wait_for_copies();
@@ -190,7 +243,7 @@ struct WarpSpecialized {
   // Most calls are plain, and their epilogue takes half the instructions.
   static CKGEN_DEVICE void write(const TmaArguments& args, const Scalars<Math>& scalars, const Accumulator& accumulator,
                                  const Work& own, Store& store) {
-    if constexpr (Config::kStoresByTma) {
+    if constexpr (Config::kStoresByTma && !Subtile::kIsScattered) {
       if (args.is_plain)
         return Epilogue<Config, Accumulator, Subtile, kPlain>{args.gemm, scalars}.run(accumulator, own, store);
     }

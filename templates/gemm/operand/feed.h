@@ -28,8 +28,9 @@ struct RegisterFeed {
 
   TileStream<Config, Operand> stream;
   char* shared;
-  Carrier carrier{stream.first, stream.leading_dimension, stream.rows};
+  Carrier carrier{stream.first, stream.leading_dimension, stream.rows, thread_index(), stream.map};
 
+  static CKGEN_DEVICE auto position(int pass) { return Carrier::position(pass); }
   CKGEN_DEVICE void fetch() { stream.load(carrier); }
 
   CKGEN_DEVICE void fetch_masked(int k, int length) {
@@ -88,7 +89,8 @@ struct DirectFeed {
     CKGEN_UNROLL
     for (int pass = 0; pass < kCopies; ++pass) {
       const Position at = position(pass);
-      copy_to_shared<kChunkBytes>(stream.buffer(stream.next), stream.offset_of(at.row, at.k), to + pass * kPassBytes);
+      copy_to_shared<kChunkBytes>(stream.buffer(stream.next), stream.offset_of(pass, at.row, at.k),
+                                  to + pass * kPassBytes);
     }
     stream.advance();
     stage ^= Operand::kStagePitch;
@@ -102,7 +104,7 @@ struct DirectFeed {
     for (int pass = 0; pass < kCopies; ++pass) {
       const Position at = position(pass, thread);
       const int valid = at.row >= rows || at.k >= length ? 0 : kContiguousK ? length - at.k : rows - at.row;
-      const i64 line = kContiguousK ? at.row : k + at.k, along = kContiguousK ? k + at.k : at.row;
+      const i64 line = kContiguousK ? stream.map(at.row) : k + at.k, along = kContiguousK ? k + at.k : at.row;
       chunks[pass] = fetch_up_to<Element, Stream::kWidth>(
           stream.first + line * stream.line_bytes() + along * kElementBytes, valid);
     }
@@ -143,7 +145,7 @@ struct FedOperand {
   static CKGEN_DEVICE FedOperand of(const GemmArguments& args, const Work& work, char* shared) {
     return {per_buffer<Operand>([&](int buffer) CKGEN_INLINE_LAMBDA {
       const Source<Operand> source(args, work, buffer);
-      return One{{wave_uniform(source.first()), source.leading_dimension(), source.rows},
+      return One{TileStream<Config, Operand>::template of<One>(source),
                  shared + Operand::kOffset + buffer * Operand::kBufferPitch};
     })};
   }

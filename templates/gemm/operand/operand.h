@@ -5,17 +5,42 @@
 //   kBuffers                     how many matrices of that shape it has. B has b2 too, in a gated product
 //   kOffset, kBufferPitch,       where its tiles lie in shared memory: buffer i of stage s starts at
 //     kStagePitch                  kOffset + i * kBufferPitch + s * kStagePitch
+//   kIsGathered                  whether its rows come by an index. Then K is contiguous
 #pragma once
 
 #include "gemm/scheduler/work.h"
 
 namespace ckgen {
 
+// From a row of a tile to the row of memory, counted from `Source::first`.
+template <bool IsGathered>
+struct RowMap {
+  static CKGEN_DEVICE RowMap of(const Work&) { return {}; }
+  CKGEN_DEVICE int operator()(int row) const { return row; }
+};
+
+// A row past the work repeats its last, and an index outside the matrix stands for the matrix's last.
+template <>
+struct RowMap<true> {
+  Indices indices;
+  int rows;
+
+  static CKGEN_DEVICE RowMap of(const Work& work) {
+    return {{work.gather.data + i64(work.row) * sizeof(i32), work.gather.limit}, work.rows};
+  }
+  CKGEN_DEVICE int operator()(int row) const {
+    return min<u32>(index_at(indices, min(row, rows - 1)), indices.limit - 1);
+  }
+  // Whether every row is within reach of a 32-bit offset.
+  CKGEN_DEVICE bool is_near(i64 line_bytes) const { return u64(u32(line_bytes)) * u32(indices.limit) >> 30 == 0; }
+};
+
 // One buffer's part in a work item.
 template <class Operand>
 struct Source {
   const Matrix& matrix;
   int group, row, rows, k_first;
+  RowMap<Operand::kIsGathered> map;
 
   CKGEN_DEVICE Source(const GemmArguments& args, const Work& work, int buffer = 0)
       : matrix(Operand::kIsA ? args.a
@@ -24,12 +49,15 @@ struct Source {
         group(work.group),
         row(Operand::kIsA ? work.row : work.column),
         rows(Operand::kIsA ? work.rows : work.columns),
-        k_first(work.k_first) {}
+        k_first(work.k_first),
+        map(decltype(map)::of(work)) {}
 
   CKGEN_DEVICE const char* at(int down, int k) const {
-    return element<typename Operand::Stored>(matrix, group, row + down, k);
+    return element<typename Operand::Stored>(matrix, group, Operand::kIsGathered ? map(down) : row + down, k);
   }
-  CKGEN_DEVICE const char* first() const { return at(0, k_first); }
+  CKGEN_DEVICE const char* first() const {
+    return Operand::kIsGathered ? element<typename Operand::Stored>(matrix, group, 0, k_first) : at(0, k_first);
+  }
   CKGEN_DEVICE i64 leading_dimension() const {
     return Operand::kContiguousK ? matrix.row_stride : matrix.column_stride;
   }

@@ -16,17 +16,19 @@ struct RegisterRing {
   char* shared;
   Carrier slots[Config::kStages];
 
+  static CKGEN_DEVICE auto position(int pass) { return Carrier::position(pass); }
+
   CKGEN_DEVICE void fetch(int slot = 0) { stream.load(slots[slot]); }
 
   CKGEN_DEVICE void fetch_masked(int k, int length) {
-    Stream tail{stream.first + k * stream.k_bytes(), stream.leading_dimension, stream.rows};
+    Stream tail{stream.first + k * stream.k_bytes(), stream.leading_dimension, stream.rows, stream.map};
     // A Stager waits for each masked load before the next, which would take as long as a short K does.
     if (tail.is_regular(kAlignment) && (Operand::kContiguousK ? length % Stream::kWidth == 0 : !tail.overhangs())) {
       tail.tiles_left = 1;
       tail.make_uniform();
       tail.load(slots[0], length);
     } else {
-      slots[0] = Carrier(tail.first, tail.leading_dimension, tail.rows);
+      slots[0] = Carrier(tail.first, tail.leading_dimension, tail.rows, thread_index(), tail.map);
       slots[0].fetch_masked(length);
     }
   }

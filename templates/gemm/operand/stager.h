@@ -58,19 +58,24 @@ struct Stager {
   const char* origin;  // of the next tile
   i64 line_bytes;      // the leading dimension
   int rows;            // of the tile that lie inside the matrix
+  RowMap<Operand::kIsGathered> map;
   Pack<u32, kPasses> offsets;
   Vector vectors[kPasses][kDepth];
 
   Stager() = default;
   // `first` is the tile's first element, and `rows_left` the matrix's rows from there on.
-  CKGEN_DEVICE Stager(const char* first, i64 leading_dimension, int rows_left, int thread = thread_index())
-      : origin(first), line_bytes(leading_dimension * kElementBytes), rows(min(rows_left, Operand::kRows)) {
+  CKGEN_DEVICE Stager(const char* first, i64 leading_dimension, int rows_left, int thread = thread_index(),
+                      RowMap<Operand::kIsGathered> row_map = {})
+      : origin(first),
+        line_bytes(leading_dimension * kElementBytes),
+        rows(min(rows_left, Operand::kRows)),
+        map(row_map) {
     // A row past the edge repeats the last one: its results are never stored, so it needs no mask.
     const int last = kContiguousK ? rows - 1 : (rows - 1) / kWidth * kWidth;
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       const Position at = position(pass, thread);
-      offsets.at[pass] = u32(offset_of(min(at.row, last), at.k));
+      offsets.at[pass] = u32(offset_of(map(min(at.row, last)), at.k));
     }
   }
 
@@ -86,6 +91,9 @@ struct Stager {
   CKGEN_DEVICE bool is_regular() const {
     constexpr u64 kLongestLine = (1u << 30) / (kContiguousK ? Operand::kRows : kTileK);
     if (u64(line_bytes) >= kLongestLine) return false;
+    if constexpr (Operand::kIsGathered) {
+      if (!map.is_near(line_bytes)) return false;
+    }
     return kLoadsNeedAlignment ? (u64(origin) | line_bytes) % sizeof(Vector) == 0 && !overhangs()
                                : !overhangs() || line_bytes >= i64(sizeof(Vector));
   }
@@ -110,7 +118,7 @@ struct Stager {
       for (int line = 0; line < kDepth; ++line) {
         const int k = at.k + line;
         const int valid = at.row >= rows || k >= k_left ? 0 : kContiguousK ? k_left - k : rows - at.row;
-        vectors[pass][line] = fetch_up_to<Element, kWidth>(origin + offset_of(at.row, k), valid);
+        vectors[pass][line] = fetch_up_to<Element, kWidth>(origin + offset_of(map(at.row), k), valid);
       }
     }
     origin += offset_of(0, kTileK);
@@ -155,7 +163,7 @@ struct StagedOperand {
   static CKGEN_DEVICE StagedOperand of(const GemmArguments& args, const Work& work) {
     return {per_buffer<Operand>([&](int buffer) CKGEN_INLINE_LAMBDA {
       const Source<Operand> source(args, work, buffer);
-      return One{source.first(), source.leading_dimension(), source.rows};
+      return One{source.first(), source.leading_dimension(), source.rows, thread_index(), source.map};
     })};
   }
 

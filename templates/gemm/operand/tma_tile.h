@@ -5,11 +5,15 @@
 //
 // A second buffer's rows follow the first's. The blocks that share a tile each load a part of every atom. Rows past the
 // matrix are not loaded: whatever lies in their place only reaches results that are never stored.
+//
+// Groups cut a tile's lines. The end of K must be zeros, so there every box has a ragged map. Zeros are slow to fill,
+// so the last rows of a group along m come in low boxes, as many as they need.
 #pragma once
 
 #include <hopper.h>
 
 #include "gemm/operand/operand.h"
+#include "tile/ragged.h"
 
 namespace ckgen {
 
@@ -29,6 +33,8 @@ struct TmaTile {
   // Of one buffer.
   static constexpr int kAtoms = ceil_div(kContiguousK ? Config::kTileK : kRows, kLineLength);
   static constexpr int kAtomBytes = (kContiguousK ? kBuffers * kRows : Config::kTileK) * kLineBytes;
+
+  static constexpr bool kCutsRows = Config::kCutsRows && Operand::kIsA;
 
   // Of an element, before the swizzle, which XORs its chunk with its line modulo 8.
   static CKGEN_DEVICE constexpr u32 offset(u32 row, u32 k) {
@@ -71,6 +77,7 @@ struct TmaTile {
     int first, line;
     int atoms;  // that this block loads, of each buffer
     int bytes;  // that reach a stage, from all the blocks
+    int rows, k_end;
 
     CKGEN_DEVICE Loader(const TmaArguments& args, const Work& work, int share) : line(share * Operand::kBoxLines) {
       const Source<Operand> source(args.gemm, work);
@@ -78,7 +85,9 @@ struct TmaTile {
       const bool is_edge = kContiguousK && inside > line && inside < line + Operand::kBoxLines;
       first = source.row;
       atoms = kContiguousK ? (inside > line ? kAtoms : 0) : (inside + kLineLength - 1) / kLineLength;
-      bytes = kBuffers * (kContiguousK ? inside * kLineBytes * kAtoms : atoms * kAtomBytes);
+      const u32 lines = kCutsRows ? ceil_div<u32>(inside, Operand::kEdgeLines) * Operand::kEdgeLines : inside;
+      bytes = kBuffers * (kContiguousK ? lines * kLineBytes * kAtoms : atoms * kAtomBytes);
+      rows = inside, k_end = work.k_first + work.k_length;
       CKGEN_UNROLL
       for (int buffer = 0; buffer < kBuffers; ++buffer) {
         const int index = !Operand::kIsA + buffer;
@@ -95,11 +104,20 @@ struct TmaTile {
         CKGEN_UNROLL
         for (int buffer = 0; buffer < kBuffers; ++buffer) {
           const int along = atom * kLineLength, batch = batches[buffer];
-          const Corner corner =
-              kContiguousK ? Corner{k + along, first + line, batch} : Corner{first + along, k + line, batch};
           const u32 to = tile + offset(buffer * kRows, 0) + atom * kAtomBytes + line * kLineBytes;
-          IsShared ? multicast_box(to, *maps[buffer], corner, barrier, blocks)
-                   : load_box(to, *maps[buffer], corner, barrier);
+          const auto start = [&](u32 box, Corner corner) {
+            IsShared ? multicast_box(box, *maps[buffer], corner, barrier, blocks)
+                     : load_box(box, *maps[buffer], corner, barrier);
+          };
+          if (Config::kCutsK) {
+            start(to, ragged_corner(first + along, k + line, k_end - k - line));
+          } else if (kCutsRows && rows < line + Operand::kBoxLines) {
+            CKGEN_ROLLED
+            for (int row = line; row < rows; row += Operand::kEdgeLines)
+              start(to + (row - line) * kLineBytes, ragged_corner(k + along, first + row, rows - row));
+          } else {
+            start(to, kContiguousK ? Corner{k + along, first + line, batch} : Corner{first + along, k + line, batch});
+          }
         }
       }
     }

@@ -32,19 +32,21 @@ struct ClusterScheduler {
   u32 item = block_y();  // a cluster is a row of the grid
   bool has_started = false;
 
-  CKGEN_DEVICE Work current(const GemmArguments& args) const {
-    const TileIndex tile = tile_at(args.grid, opaque_uniform(item));
+  CKGEN_DEVICE Work current(const TmaArguments& args) const {
+    const TileIndex tile = tile_at(args.gemm.grid, opaque_uniform(item));
     // At most one of the two splits is not zero.
-    return work_of<Config>(args, {tile.batch, tile.split + int(Ranks::split()), tile.row * Ranks::kM + Ranks::m(),
-                                  tile.column * Ranks::kN + Ranks::n()});
+    return work_of<Config>(args.gemm, {tile.batch, tile.split + int(Ranks::split()), tile.row * Ranks::kM + Ranks::m(),
+                                       tile.column * Ranks::kN + Ranks::n()});
   }
 
-  CKGEN_DEVICE bool has_next(const GemmArguments& args) const { return item + args.grid.workers < args.grid.items; }
+  CKGEN_DEVICE bool has_next(const TmaArguments& args) const {
+    return item + args.gemm.grid.workers < args.gemm.grid.items;
+  }
 
   // The planner launches no cluster that has no item.
-  CKGEN_DEVICE bool next(const GemmArguments& args, Work& work) {
+  CKGEN_DEVICE bool next(const TmaArguments& args, Work& work) {
     if (has_started && !has_next(args)) return false;
-    item += has_started ? args.grid.workers : 0;
+    item += has_started ? args.gemm.grid.workers : 0;
     has_started = true;
     work = current(args);
     return true;

@@ -1,0 +1,1 @@
+"""Grouped GEMM: the public functions, and the checks of their arguments."""

@@ -1,0 +1,91 @@
+"""`ckgen.grouped_gemm` and `ckgen.GroupedGemm`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ckgen.arrays.libraries import in_place_view, output_view
+from ckgen.arrays.torch_arrays import never_compiled
+from ckgen.dispatch.catalogues import source_of
+from ckgen.dispatch.chooser import Chooser
+from ckgen.dispatch.operation import Operation
+from ckgen.ops.gemm.api import Caller, d_operands, outputs_of, prepare, result_of
+from ckgen.ops.grouped.indices import NAMES
+from ckgen.ops.grouped.request import dispatch_grouped
+
+_CALLER = Caller(Chooser, dispatch_grouped)
+
+
+def _given(*indices: Any) -> dict[str, Any]:
+    return {name: each for name, each in zip(NAMES, indices, strict=True) if each is not None}
+
+
+@never_compiled
+def grouped_gemm(
+    a: Any,
+    b: Any,
+    offsets: Any,
+    c: Any = None,
+    *,
+    b2: Any = None,
+    gather: Any = None,
+    scatter: Any = None,
+    alpha: Any = 1,
+    beta: Any = 0,
+    out_dtype: Any = None,
+    epilogue: str | None = None,
+    d: Sequence[Any] = (),
+    tf32: bool = False,
+    split_k: int | None = None,
+    impl: str | None = None,
+    specs: Any = None,
+    device: str = "auto",
+) -> Any:
+    """`gemm` for each group, where `offsets` is an int32 array of the groups' ends, beside the other arrays.
+
+    With `b` of (groups, k, n) they cut m, and `c` is (m, n); its rows past the last end are left as they are. Row i
+    of the product then takes row `gather[i]` of `a`, and goes to row `scatter[i]` of `c`. With `b` of (k, n) they
+    cut k, and `c` is (groups, m, n). A D operand with three axes is the group's own.
+    """
+    options = out_dtype, epilogue, tf32, split_k, impl, device
+    return _CALLER.gemm(a, b, c, b2, alpha, beta, d, specs, options, _given(offsets, gather, scatter))
+
+
+class GroupedGemm(Operation):
+    """A `grouped_gemm` call that can be asked about, and run many times. Each run reads the offsets anew."""
+
+    @never_compiled
+    def __init__(
+        self,
+        a: Any,
+        b: Any,
+        offsets: Any,
+        c: Any = None,
+        *,
+        b2: Any = None,
+        gather: Any = None,
+        scatter: Any = None,
+        alpha: Any = 1,
+        beta: Any = 0,
+        out_dtype: Any = None,
+        epilogue: str | None = None,
+        d: Sequence[Any] = (),
+        tf32: bool = False,
+        split_k: int | None = None,
+        impl: str | None = None,
+        specs: Any = None,
+        device: str = "auto",
+    ) -> None:
+        options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
+        outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
+        self._arguments, self._indices = (a, b, b2, alpha, beta, d, *options), _given(offsets, gather, scatter)
+        request, dispatch, self._views, self._values = prepare(
+            dispatch_grouped, outputs, *self._arguments, indices=self._indices
+        )
+        self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
+        result = result_of(c, self._views, dispatch.outputs)
+        inputs = [a, b, b2, alpha, beta, *d, *self._indices.values()]
+        super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
+
+    def _prepare_again(self) -> None:
+        outputs = outputs_of(self._result, output_view)
+        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments, indices=self._indices)

@@ -1,0 +1,37 @@
+// What the planner hands to a grouped GEMM kernel, after the dense kernel's arguments.
+#pragma once
+
+#include "abi/tma_arguments.h"
+
+namespace ckgen {
+
+// Adjacent int32 values on the device. No kernel trusts them: it keeps each within `limit` itself.
+struct Indices {
+  char* data;
+  i32 limit;
+};
+
+struct Groups {
+  // Each group's end, along m or k. The limit is that extent.
+  Indices ends;
+  i32 count;
+  // For each row of the product, its row of A and its row of C. The limits are their numbers of rows.
+  Indices gather;
+  Indices scatter;
+  // Of groups along m: the work items across C, and the height of a raster group.
+  Divisor columns;
+  Divisor raster_height;
+};
+
+struct GroupedArguments : GemmArguments {
+  Groups groups;
+};
+
+struct GroupedTmaArguments : TmaArguments {
+  Groups groups;
+};
+
+// The lines of a ragged tensor map's window, and so the most of a box: see tile/ragged.h.
+constexpr int kRaggedLines = 256;
+
+}  // namespace ckgen
