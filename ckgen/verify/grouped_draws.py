@@ -21,7 +21,8 @@ def grouped_case(instance: GemmInstance, device: Device, random: Random) -> Grou
     n = rounded(random, log_uniform(random, 1, 3 * tile_n), tile_n)
     across = rounded(random, log_uniform(random, 1, (instance.stages + 2 if instance.cuts_rows else 3) * other), other)
     room = (_MOST_EMULATED_ELEMENTS if device.is_emulated else _MOST_ELEMENTS) / max(n, tile_n) / -(-across // other)
-    longest, empty_share, sizes = log_uniform(random, 2, 5 * step), random.choice((0, 0.3, 0.9)), []
+    longest, empty_share = log_uniform(random, 2, 5 * step), random.choice((0, 0.3, 0.9))
+    sizes: list[int] = []
     while room > 0 and len(sizes) < _MOST_GROUPS and (not sizes or random.random() < 0.97):
         sizes.append(0 if random.random() < empty_share else rounded(random, random.randint(1, longest), step))
         room -= (sizes[-1] + step) * (1 if instance.cuts_rows else tile_m / step) if sizes[-1] else step / 4

@@ -163,14 +163,14 @@ def _matrix(form: Form) -> Any:
 
 
 def call_of(
-    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], kind: str = "GemmCall"
+    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], record: str = "GemmCall"
 ) -> tuple[Any, list[Slot]]:
     """`forms` are those of one launch, in the order of the slots."""
     matrices = {name: _matrix(form) for name, form in forms.items()}
     a, b, c = matrices["a"], matrices["b"], matrices[outputs[0]]
     d = tuple(matrices[name] for name in OPERANDS if name in forms)
     extents = *forms[outputs[0]].as_batch().shape, forms["a"].shape[-1]
-    call = struct(kind)(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
+    call = struct(record)(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
     # With no b2, a gated instance is refused for its epilogue, and not passed over as one of another layout.
     call.b2 = matrices.get("b2", b)
     if len(outputs) > 1:

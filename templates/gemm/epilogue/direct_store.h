@@ -3,7 +3,7 @@
 
 #include <lanes.h>
 
-#include "gemm/scheduler/work.h"
+#include "gemm/scheduler/groups.h"
 
 namespace ckgen {
 
@@ -20,7 +20,7 @@ CKGEN_DEVICE bool is_vectorizable(const Matrix& matrix, const Work& work) {
 
 // A vector that starts inside the work is stored whole. `Length` is one unless the columns are adjacent.
 template <class Subtile, int Length, class T>
-CKGEN_DEVICE void store_values(const Matrix& matrix, i64 column_stride, const Work& work,
+CKGEN_DEVICE void store_values(const Matrix& matrix, i64 column_stride, const WorkOf<Subtile>& work,
                                const Pack<T, Subtile::kCount>& values) {
   using Rows = typename Subtile::Rows;
   using Columns = typename Subtile::Columns;
@@ -29,27 +29,30 @@ CKGEN_DEVICE void store_values(const Matrix& matrix, i64 column_stride, const Wo
   char* const first =
       element<T>(matrix, work.group, work.row + row, 0) + (work.column + column) * column_stride * i64(sizeof(T));
   const auto vectors = bit_cast<Pack<Pack<T, Length>, Subtile::kCount / Length>>(values);
-  int scattered[Rows::kCount];
-  CKGEN_UNROLL
-  for (int r = 0; Subtile::kIsScattered && r < Rows::kCount; ++r)
-    scattered[r] = work.scattered_row(row + Rows::offset(r));
+  if constexpr (Subtile::kIsScattered) {
+    int rows[Rows::kCount];
+    CKGEN_UNROLL
+    for (int r = 0; r < Rows::kCount; ++r) rows[r] = work.scattered_row(row + Rows::offset(r));
+    CKGEN_UNROLL
+    for (int e = 0; e < Subtile::kCount; e += Length) {
+      const int to = rows[e / Columns::kCount], across = column + Columns::offset(e % Columns::kCount);
+      store_if(to >= 0 && across < work.columns,
+               element<T>(matrix, 0, to, 0) + (work.column + across) * column_stride * i64(sizeof(T)),
+               vectors.at[e / Length]);
+    }
+    return;
+  }
   CKGEN_UNROLL
   for (int e = 0; e < Subtile::kCount; e += Length) {
     const int down = Rows::offset(e / Columns::kCount), across = Columns::offset(e % Columns::kCount);
-    if constexpr (Subtile::kIsScattered) {
-      const int to = scattered[e / Columns::kCount];
-      store_if(to >= 0 && across < work.columns - column,
-               element<T>(matrix, 0, to, 0) + (work.column + column + across) * column_stride * i64(sizeof(T)),
-               vectors.at[e / Length]);
-      continue;
-    }
     store_if(down < work.rows - row && across < work.columns - column,
              first + (down * matrix.row_stride + across * column_stride) * i64(sizeof(T)), vectors.at[e / Length]);
   }
 }
 
 template <class Subtile, class T>
-CKGEN_DEVICE void store_vectors(const Matrix& matrix, const Work& work, const Pack<T, Subtile::kCount>& values) {
+CKGEN_DEVICE void store_vectors(const Matrix& matrix, const WorkOf<Subtile>& work,
+                                const Pack<T, Subtile::kCount>& values) {
   store_values<Subtile, kVectorLength<Subtile, T>>(matrix, 1, work, values);
 }
 
@@ -69,7 +72,8 @@ struct DirectStore {
   }
 
   template <int Output, class T>
-  CKGEN_DEVICE void write(const Matrix& matrix, const Work& work, const Pack<T, Subtile::kCount>& values) const {
+  CKGEN_DEVICE void write(const Matrix& matrix, const WorkOf<Subtile>& work,
+                          const Pack<T, Subtile::kCount>& values) const {
     if (IsVectorizable || takes_vectors<T>(matrix, work))
       store_vectors<Subtile>(matrix, work, values);
     else

@@ -22,8 +22,7 @@ struct Scalars {
       : alpha(value_of<Math>(args.alpha)), beta(value_of<Math>(args.beta)) {}
 };
 
-// The part of a wave's accumulators that the epilogue holds at once. If it is scattered, the work's index gives its
-// rows in every matrix of the epilogue.
+// The part of a wave's accumulators that the epilogue holds at once.
 template <class Accumulator, int Height, int Width, bool IsScattered = false>
 struct SubtileOf {
   static constexpr bool kIsScattered = IsScattered;
@@ -40,6 +39,7 @@ enum Promise { kNoPromise, kWholeK, kWholeKAndNoBeta, kPlain };
 
 template <class Config, class Accumulator, class Subtile, Promise Promised = kNoPromise>
 struct Epilogue {
+  using Work = WorkOf<Subtile>;
   using Acc = typename Config::Acc;
   using Expression = typename Config::Expression;
   using Math = typename Expression::Math;

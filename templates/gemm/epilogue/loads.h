@@ -27,7 +27,8 @@ struct Loaded {
 // Straight from global memory, in vectors of `Length`. Only the lane's first `RowCount` rows and `ColumnCount`
 // columns are read, and repeat. Past the work's edge the last element repeats, since its results are not stored.
 template <class T, class Subtile, int RowCount, int ColumnCount, int Length, bool IsWhole = false>
-CKGEN_DEVICE Loaded<T, Subtile::kCount> load_directly(const Matrix& matrix, i64 column_stride, const Work& work) {
+CKGEN_DEVICE Loaded<T, Subtile::kCount> load_directly(const Matrix& matrix, i64 column_stride,
+                                                      const WorkOf<Subtile>& work) {
   using Rows = typename Subtile::Rows;
   using Columns = typename Subtile::Columns;
   const u32 lane = opaque_lane_index();
@@ -52,14 +53,14 @@ CKGEN_DEVICE Loaded<T, Subtile::kCount> load_directly(const Matrix& matrix, i64 
 
 // A value for each column, such as a bias, in whole and aligned vectors.
 template <class T, class Subtile, bool IsWhole = false>
-CKGEN_DEVICE Loaded<T, Subtile::kCount> load_row(const Matrix& matrix, const Work& work) {
+CKGEN_DEVICE Loaded<T, Subtile::kCount> load_row(const Matrix& matrix, const WorkOf<Subtile>& work) {
   static_assert(IsWhole || kPlainColumns % kVectorLength<Subtile, T> == 0);
   return load_directly<T, Subtile, 1, Subtile::Columns::kCount, kVectorLength<Subtile, T>, IsWhole>(
       {matrix.data, matrix.batch_stride, 0, 1}, 1, work);
 }
 
 template <class T, class Subtile, class Store>
-CKGEN_DEVICE Loaded<T, Subtile::kCount> load_subtile(const Matrix& matrix, const Work& work, Store& store) {
+CKGEN_DEVICE Loaded<T, Subtile::kCount> load_subtile(const Matrix& matrix, const WorkOf<Subtile>& work, Store& store) {
   constexpr int kRows = Subtile::Rows::kCount, kColumns = Subtile::Columns::kCount, kLength = kVectorLength<Subtile, T>;
   const bool is_whole = work.columns == Subtile::Columns::kExtent && is_vectorizable<T, kLength>(matrix, work);
   if (matrix.row_stride == 0 && is_whole) return load_row<T, Subtile, true>(matrix, work);

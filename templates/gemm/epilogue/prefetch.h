@@ -4,7 +4,7 @@
 #include <hopper.h>
 #include <prefetch.h>
 
-#include "gemm/scheduler/work.h"
+#include "gemm/scheduler/groups.h"
 
 namespace ckgen {
 
@@ -30,17 +30,16 @@ CKGEN_DEVICE void prefetch_operand(const Matrix& matrix, int bytes, const Work& 
   }
 }
 
-template <class Config, int Threads>
-CKGEN_DEVICE void prefetch_scatter(const Work& work, char* scratch) {
+template <int Threads>
+CKGEN_DEVICE void prefetch_scatter(const Indices& scatter, const Work& work, char* scratch) {
   const int row = u32(thread_index()) % Threads * (kSectorBytes / sizeof(i32));
-  if (row < work.rows + int(kSectorBytes / sizeof(i32)))
-    prefetch_to_l1(work.scatter.data + i64(work.row + min(row, work.rows - 1)) * sizeof(i32), scratch);
+  if (!work.is_empty() && row < work.rows + int(kSectorBytes / sizeof(i32)))
+    prefetch_to_l1(scatter.data + i64(work.row + min(row, work.rows - 1)) * sizeof(i32), scratch);
 }
 
 template <class Config, int Threads>
 CKGEN_DEVICE void prefetch_epilogue(const GemmArguments& args, const Work& work, bool reads_c, char* scratch) {
   if (work.is_empty()) return;
-  if constexpr (Config::kScatters) prefetch_scatter<Config, Threads>(work, scratch);
   if (reads_c) prefetch_operand<Config, Threads>(args.c, sizeof(typename Config::Expression::Out), work, scratch);
   Config::Expression::for_each_operand(args.d, [&](const Matrix& matrix, int bytes) CKGEN_INLINE_LAMBDA {
     prefetch_operand<Config, Threads>(matrix, bytes, work, scratch);

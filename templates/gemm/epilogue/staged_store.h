@@ -23,7 +23,8 @@ struct StagedStore {
   }
 
   template <int Output, class T>
-  CKGEN_DEVICE void write(const Matrix& matrix, const Work& work, const Pack<T, Subtile::kCount>& values) const {
+  CKGEN_DEVICE void write(const Matrix& matrix, const WorkOf<Subtile>& work,
+                          const Pack<T, Subtile::kCount>& values) const {
     static_assert(kCanStage<T>);
     Staging<Subtile, T>::put(acquire(), values);
     wave_barrier();

@@ -8,8 +8,9 @@ namespace ckgen {
 
 // In C or a D operand. Any row will do for one that is not stored.
 template <class Subtile>
-CKGEN_DEVICE int row_to_load(const Work& work, int down) {
-  return Subtile::kIsScattered ? max(work.scattered_row(down), 0) : work.row + down;
+CKGEN_DEVICE int row_to_load(const WorkOf<Subtile>& work, int down) {
+  if constexpr (Subtile::kIsScattered) return max(work.scattered_row(down), 0);
+  return work.row + down;
 }
 
 template <class Subtile, class T>
@@ -64,7 +65,8 @@ struct Staging {
   // Calls `visit(pass, is_inside, address in the matrix, address here)` for each of a lane's chunks. The matrix must
   // be vectorizable by kWidth.
   template <class Visit>
-  static CKGEN_DEVICE void for_each_chunk(char* memory, const Matrix& matrix, const Work& work, Visit visit) {
+  static CKGEN_DEVICE void for_each_chunk(char* memory, const Matrix& matrix, const WorkOf<Subtile>& work,
+                                          Visit visit) {
     const u32 lane = opaque_lane_index();
     const int row = lane / kChunksPerRow % Rows::kExtent, column = lane % kChunksPerRow * kWidth;
     if constexpr (Subtile::kIsScattered) {
@@ -87,7 +89,7 @@ struct Staging {
 
   // For any strides and alignment: `to(value, row, column)` gets `from(row, column)` for each element of the work.
   template <class From, class To>
-  static CKGEN_DEVICE void move_elements(const Work& work, From from, To to) {
+  static CKGEN_DEVICE void move_elements(const WorkOf<Subtile>& work, From from, To to) {
     constexpr int kInFlight = min(Subtile::kCount, 8);
     const u32 lane = opaque_lane_index();
     CKGEN_ROLLED
@@ -108,7 +110,7 @@ struct Staging {
   }
 
   // From global memory. What lies outside the work is left as it is.
-  static CKGEN_DEVICE void fill(char* memory, const Matrix& matrix, const Work& work) {
+  static CKGEN_DEVICE void fill(char* memory, const Matrix& matrix, const WorkOf<Subtile>& work) {
     if (is_vectorizable<T, kWidth>(matrix, work)) {
       Words<Chunk> chunks[kPasses] = {};
       for_each_chunk(memory, matrix, work, [&](int pass, bool is_inside, char* global, char*) CKGEN_INLINE_LAMBDA {
@@ -128,7 +130,7 @@ struct Staging {
   }
 
   // To global memory.
-  static CKGEN_DEVICE void drain(char* memory, const Matrix& matrix, const Work& work) {
+  static CKGEN_DEVICE void drain(char* memory, const Matrix& matrix, const WorkOf<Subtile>& work) {
     if (is_vectorizable<T, kWidth>(matrix, work)) {
       Words<Chunk> chunks[kPasses];
       for_each_chunk(memory, matrix, work, [&](int pass, bool, char*, char* at) CKGEN_INLINE_LAMBDA {
@@ -141,9 +143,14 @@ struct Staging {
       move_elements(
           work, [&](int row, int column) CKGEN_INLINE_LAMBDA { return load<T, kShared>(memory + offset(row, column)); },
           [&](T value, int row, int column) CKGEN_INLINE_LAMBDA {
-            const int to = Subtile::kIsScattered ? work.scattered_row(row) : work.row + row;
-            store_if((Subtile::kIsScattered ? to >= 0 : row < work.rows) && column < work.columns,
-                     element<T>(matrix, work.group, to, work.column + column), value);
+            if constexpr (Subtile::kIsScattered) {
+              const int to = work.scattered_row(row);
+              store_if(to >= 0 && column < work.columns, element<T>(matrix, work.group, to, work.column + column),
+                       value);
+            } else {
+              store_if(row < work.rows && column < work.columns,
+                       element<T>(matrix, work.group, work.row + row, work.column + column), value);
+            }
           });
     }
   }

@@ -49,7 +49,8 @@ struct TmaStore {
   // For rows of 128 bytes that start anywhere: whole chunks where a row has them, and single elements at its ends.
   // Eight lanes take a row, and each takes `Rows` rows that are four apart.
   template <class T, int Rows>
-  static CKGEN_DEVICE void drain_unaligned(const char* staged, const Matrix& matrix, const Work& work, int first) {
+  static CKGEN_DEVICE void drain_unaligned(const char* staged, const Matrix& matrix, const WorkOf<Subtile>& work,
+                                           int first) {
     const auto at = [&](int row, int byte) {
       return staged + Staging<Subtile, T>::offset(row, u32(byte) % kLineBytes / sizeof(T));
     };
@@ -85,7 +86,7 @@ struct TmaStore {
   }
 
   template <class T>
-  static CKGEN_DEVICE void drain(char* staged, const Matrix& matrix, const Work& work) {
+  static CKGEN_DEVICE void drain(char* staged, const Matrix& matrix, const WorkOf<Subtile>& work) {
     using Layout = Staging<Subtile, T>;
     if constexpr (!Subtile::kIsScattered && sizeof(T) < 4 && Layout::kRowBytes == kLineBytes) {
       if (matrix.column_stride == 1 && !is_vectorizable<T, Layout::kWidth>(matrix, work)) {
@@ -109,7 +110,7 @@ struct TmaStore {
     return staged;
   }
 
-  CKGEN_DEVICE void start_store(int output, const Work& work, char* staged) const {
+  CKGEN_DEVICE void start_store(int output, const WorkOf<Subtile>& work, char* staged) const {
     fence_async_proxy();
     wave_barrier();
     if (is_elected_lane())
@@ -126,13 +127,13 @@ struct TmaStore {
 
   // All of the subtile that lies inside the matrix, and inside its group.
   template <int Output, class T>
-  CKGEN_DEVICE void write_box(const Work& work, const Pack<T, Subtile::kCount>& values) {
+  CKGEN_DEVICE void write_box(const WorkOf<Subtile>& work, const Pack<T, Subtile::kCount>& values) {
     start_store(Output, work, put(values));
     next_buffer();
   }
 
   template <int Output, class T>
-  CKGEN_DEVICE void write(const Matrix& matrix, const Work& work, const Pack<T, Subtile::kCount>& values) {
+  CKGEN_DEVICE void write(const Matrix& matrix, const WorkOf<Subtile>& work, const Pack<T, Subtile::kCount>& values) {
     char* staged = put(values);
     if (!Subtile::kIsScattered && args.has_output_map[Output] && work.rows == kHeight && work.columns == kWidth) {
       start_store(Output, work, staged);

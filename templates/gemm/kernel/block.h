@@ -31,7 +31,11 @@ CKGEN_DEVICE void block_kernel(const GemmArguments& arguments) {
       const Work own =
           scheduler.current(args).part(MainLoop::wave_row(), MainLoop::wave_column(), Config::kTileM, Config::kTileN);
       Store store(args, shared + Config::kStagingOffset + wave_index() * Config::kStagingBytes);
-      Epilogue<Config, Accumulator, Subtile>{args, Scalars<Math>(args)}.run(accumulator, own, store);
+      using Ending = Epilogue<Config, Accumulator, Subtile>;
+      if constexpr (Subtile::kIsScattered)
+        Ending{args, Scalars<Math>(args)}.run(accumulator, {own, groups_of(args).scatter}, store);
+      else
+        Ending{args, Scalars<Math>(args)}.run(accumulator, own, store);
       store.finish();
     }
     if (!Scheduler::kIsPersistent) return;

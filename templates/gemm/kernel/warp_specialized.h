@@ -143,7 +143,7 @@ struct WarpSpecialized {
     };
     Scheduler scheduler;
     for (Work work; scheduler.next(args, work);) {
-      const Gathered a(args.gemm, work);
+      const Gathered a(args, work);
       const typename Ring::B::Loader b(args, work, Ranks::m());
       CKGEN_ROLLED
       for (int k = 0; k < work.k_length; k += Config::kTileK, ring.step()) {
@@ -206,6 +206,8 @@ struct WarpSpecialized {
       }
       prefetch_epilogue<Config, kWarpsPerTile * kWaveSize>(args.gemm, work, scalars.beta != 0,
                                                            shared + Config::kScratchOffset);
+      if constexpr (Config::kScatters)
+        prefetch_scatter<kWarpsPerTile * kWaveSize>(groups_of(args).scatter, work, shared + Config::kScratchOffset);
       Accumulator accumulator;
       // A parity cannot tell phases of the ring apart, so a group must not look at its stages before the other has
       // been through its own.
@@ -223,7 +225,10 @@ struct WarpSpecialized {
       if constexpr (Config::kCanSplitInCluster) {
         if (splits_in_cluster(args) && !Split::gather(args, accumulator, own, shared, warp)) break;
       }
-      write(args, scalars, accumulator, own, store);
+      if constexpr (Subtile::kIsScattered)
+        write(args, scalars, accumulator, {own, groups_of(args).scatter}, store);
+      else
+        write(args, scalars, accumulator, own, store);
       wave_barrier();  // else the assembler may doubt that the lanes are together, and give up uniform registers
     }
     store.finish();
@@ -242,7 +247,7 @@ struct WarpSpecialized {
 
   // Most calls are plain, and their epilogue takes half the instructions.
   static CKGEN_DEVICE void write(const TmaArguments& args, const Scalars<Math>& scalars, const Accumulator& accumulator,
-                                 const Work& own, Store& store) {
+                                 const WorkOf<Subtile>& own, Store& store) {
     if constexpr (Config::kStoresByTma && !Subtile::kIsScattered) {
       if (args.is_plain)
         return Epilogue<Config, Accumulator, Subtile, kPlain>{args.gemm, scalars}.run(accumulator, own, store);

@@ -25,11 +25,10 @@ struct GatheredTile {
   const int rows_left;
   u32 rows[kPasses];
 
-  CKGEN_DEVICE GatheredTile(const GemmArguments& args, const Work& work) : rows_left(work.rows - first_row) {
-    const Source<Operand> source(args, work);
+  CKGEN_DEVICE GatheredTile(const TmaArguments& args, const Work& work) : rows_left(work.rows - first_row) {
+    const auto map = RowMap<true>::of(args, work);
     CKGEN_UNROLL
-    for (int pass = 0; pass < kPasses; ++pass)
-      rows[pass] = work.rows > 0 ? source.map(first_row + pass * kRowsPerPass) : 0;
+    for (int pass = 0; pass < kPasses; ++pass) rows[pass] = work.rows > 0 ? map(first_row + pass * kRowsPerPass) : 0;
   }
 
   // `length` is what is left of K. The planner refuses a row whose bytes need more than 32 bits.

@@ -8,14 +8,14 @@
 //   kIsGathered                  whether its rows come by an index. Then K is contiguous
 #pragma once
 
-#include "gemm/scheduler/work.h"
+#include "gemm/scheduler/groups.h"
 
 namespace ckgen {
 
 // From a row of a tile to the row of memory, counted from `Source::first`.
 template <bool IsGathered>
 struct RowMap {
-  static CKGEN_DEVICE RowMap of(const Work&) { return {}; }
+  static CKGEN_DEVICE RowMap of(const GemmArguments&, const Work&) { return {}; }
   CKGEN_DEVICE int operator()(int row) const { return row; }
 };
 
@@ -25,8 +25,10 @@ struct RowMap<true> {
   Indices indices;
   int rows;
 
-  static CKGEN_DEVICE RowMap of(const Work& work) {
-    return {{work.gather.data + i64(work.row) * sizeof(i32), work.gather.limit}, work.rows};
+  template <class Arguments>
+  static CKGEN_DEVICE RowMap of(const Arguments& args, const Work& work) {
+    const Indices& gather = groups_of(args).gather;
+    return {{gather.data + i64(work.row) * sizeof(i32), gather.limit}, work.rows};
   }
   CKGEN_DEVICE int operator()(int row) const {
     return min<u32>(index_at(indices, min(row, rows - 1)), indices.limit - 1);
@@ -50,7 +52,7 @@ struct Source {
         row(Operand::kIsA ? work.row : work.column),
         rows(Operand::kIsA ? work.rows : work.columns),
         k_first(work.k_first),
-        map(decltype(map)::of(work)) {}
+        map(decltype(map)::of(args, work)) {}
 
   CKGEN_DEVICE const char* at(int down, int k) const {
     return element<typename Operand::Stored>(matrix, group, Operand::kIsGathered ? map(down) : row + down, k);

@@ -30,7 +30,8 @@ CKGEN_DEVICE auto fetch_up_to(const char* address, int valid) {
 }
 
 template <class Config, class Operand>
-struct Stager {
+struct Stager : RowMap<Operand::kIsGathered> {
+  using Map = RowMap<Operand::kIsGathered>;
   using Tile = SharedTile<Config, Operand>;
   static constexpr int kElementBytes = sizeof(typename Operand::Stored);
   using Element = typename NativeWord<kElementBytes>::Type;
@@ -58,24 +59,20 @@ struct Stager {
   const char* origin;  // of the next tile
   i64 line_bytes;      // the leading dimension
   int rows;            // of the tile that lie inside the matrix
-  RowMap<Operand::kIsGathered> map;
   Pack<u32, kPasses> offsets;
   Vector vectors[kPasses][kDepth];
 
   Stager() = default;
   // `first` is the tile's first element, and `rows_left` the matrix's rows from there on.
   CKGEN_DEVICE Stager(const char* first, i64 leading_dimension, int rows_left, int thread = thread_index(),
-                      RowMap<Operand::kIsGathered> row_map = {})
-      : origin(first),
-        line_bytes(leading_dimension * kElementBytes),
-        rows(min(rows_left, Operand::kRows)),
-        map(row_map) {
+                      Map map = {})
+      : Map(map), origin(first), line_bytes(leading_dimension * kElementBytes), rows(min(rows_left, Operand::kRows)) {
     // A row past the edge repeats the last one: its results are never stored, so it needs no mask.
     const int last = kContiguousK ? rows - 1 : (rows - 1) / kWidth * kWidth;
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       const Position at = position(pass, thread);
-      offsets.at[pass] = u32(offset_of(map(min(at.row, last)), at.k));
+      offsets.at[pass] = u32(offset_of(Operand::kIsGathered ? map(at.row) : min(at.row, last), at.k));
     }
   }
 
@@ -92,7 +89,7 @@ struct Stager {
     constexpr u64 kLongestLine = (1u << 30) / (kContiguousK ? Operand::kRows : kTileK);
     if (u64(line_bytes) >= kLongestLine) return false;
     if constexpr (Operand::kIsGathered) {
-      if (!map.is_near(line_bytes)) return false;
+      if (!Map::is_near(line_bytes)) return false;
     }
     return kLoadsNeedAlignment ? (u64(origin) | line_bytes) % sizeof(Vector) == 0 && !overhangs()
                                : !overhangs() || line_bytes >= i64(sizeof(Vector));
@@ -118,7 +115,8 @@ struct Stager {
       for (int line = 0; line < kDepth; ++line) {
         const int k = at.k + line;
         const int valid = at.row >= rows || k >= k_left ? 0 : kContiguousK ? k_left - k : rows - at.row;
-        vectors[pass][line] = fetch_up_to<Element, kWidth>(origin + offset_of(map(at.row), k), valid);
+        vectors[pass][line] = fetch_up_to<Element, kWidth>(
+            origin + offset_of(Operand::kIsGathered ? Map::operator()(at.row) : at.row, k), valid);
       }
     }
     origin += offset_of(0, kTileK);

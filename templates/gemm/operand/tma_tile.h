@@ -87,7 +87,7 @@ struct TmaTile {
       atoms = kContiguousK ? (inside > line ? kAtoms : 0) : (inside + kLineLength - 1) / kLineLength;
       const u32 lines = kCutsRows ? ceil_div<u32>(inside, Operand::kEdgeLines) * Operand::kEdgeLines : inside;
       bytes = kBuffers * (kContiguousK ? lines * kLineBytes * kAtoms : atoms * kAtomBytes);
-      rows = inside, k_end = work.k_first + work.k_length;
+      if constexpr (kCutsRows || Config::kCutsK) rows = inside, k_end = work.k_first + work.k_length;
       CKGEN_UNROLL
       for (int buffer = 0; buffer < kBuffers; ++buffer) {
         const int index = !Operand::kIsA + buffer;
@@ -96,28 +96,36 @@ struct TmaTile {
       }
     }
 
+    template <bool IsShared>
+    CKGEN_DEVICE void load_last_rows(u32 tile, int k, u32 barrier, u16 blocks) const {
+      CKGEN_ROLLED
+      for (int row = line; row < rows; row += Operand::kEdgeLines) {
+        CKGEN_UNROLL
+        for (int atom = 0; atom < kAtoms; ++atom) {
+          const Corner corner = ragged_corner(k + atom * kLineLength, first + row, rows - row);
+          const u32 to = tile + atom * kAtomBytes + row * kLineBytes;
+          IsShared ? multicast_box(to, *maps[0], corner, barrier, blocks) : load_box(to, *maps[0], corner, barrier);
+        }
+      }
+    }
+
     // `blocks` is the mask of those that share the tile, if `IsShared`.
     template <bool IsShared>
     CKGEN_DEVICE void load(u32 tile, int k, u32 barrier, u16 blocks) const {
+      if constexpr (kCutsRows) {
+        if (rows < line + Operand::kBoxLines) return load_last_rows<IsShared>(tile, k, barrier, blocks);
+      }
       CKGEN_UNROLL
       for (int atom = 0; atom < kAtoms && atom < atoms; ++atom) {
         CKGEN_UNROLL
         for (int buffer = 0; buffer < kBuffers; ++buffer) {
           const int along = atom * kLineLength, batch = batches[buffer];
+          const Corner corner = Config::kCutsK ? ragged_corner(first + along, k + line, k_end - k - line)
+                                : kContiguousK ? Corner{k + along, first + line, batch}
+                                               : Corner{first + along, k + line, batch};
           const u32 to = tile + offset(buffer * kRows, 0) + atom * kAtomBytes + line * kLineBytes;
-          const auto start = [&](u32 box, Corner corner) {
-            IsShared ? multicast_box(box, *maps[buffer], corner, barrier, blocks)
-                     : load_box(box, *maps[buffer], corner, barrier);
-          };
-          if (Config::kCutsK) {
-            start(to, ragged_corner(first + along, k + line, k_end - k - line));
-          } else if (kCutsRows && rows < line + Operand::kBoxLines) {
-            CKGEN_ROLLED
-            for (int row = line; row < rows; row += Operand::kEdgeLines)
-              start(to + (row - line) * kLineBytes, ragged_corner(k + along, first + row, rows - row));
-          } else {
-            start(to, kContiguousK ? Corner{k + along, first + line, batch} : Corner{first + along, k + line, batch});
-          }
+          IsShared ? multicast_box(to, *maps[buffer], corner, barrier, blocks)
+                   : load_box(to, *maps[buffer], corner, barrier);
         }
       }
     }

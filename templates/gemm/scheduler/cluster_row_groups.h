@@ -61,7 +61,7 @@ struct ClusterRowGroupScheduler {
     if (kHasShorts && walk.first < 0) deal_shorts(groups, workers);
     if (!walk.reach(groups, item, short_item)) return false;
     const GroupTile tile = take(groups, workers);
-    work = work_of<Config>(args.gemm, groups, tile, Ranks::m(), tile.column * Ranks::kN + Ranks::n());
+    work = work_of<Config>(args.gemm, tile, Ranks::m(), tile.column * Ranks::kN + Ranks::n());
     if constexpr (Config::kIsPingpong) has_more = walk.reach(groups, item, short_item);
     return true;
   }

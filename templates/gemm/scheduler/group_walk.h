@@ -10,7 +10,7 @@
 
 #include <lanes.h>
 
-#include "gemm/scheduler/work.h"
+#include "gemm/scheduler/groups.h"
 
 namespace ckgen {
 
@@ -102,19 +102,11 @@ struct GroupWalk {
 
 // Of the block that is `down` tiles below the item's corner, in the tiles' column `column`.
 template <class Config>
-CKGEN_DEVICE Work work_of(const GemmArguments& args, const Groups& groups, const GroupTile& tile, int down,
-                          int column) {
+CKGEN_DEVICE Work work_of(const GemmArguments& args, const GroupTile& tile, int down, int column) {
   down *= Config::kTileM, column *= Config::kTileN;
-  return {tile.group,
-          tile.row + down,
-          column,
-          min(tile.rows - down, Config::kTileM),
-          min(args.n - column, Config::kTileN),
-          0,
-          args.k,
-          0,
-          groups.gather,
-          groups.scatter};
+  return {
+      tile.group, tile.row + down, column, min(tile.rows - down, Config::kTileM), min(args.n - column, Config::kTileN),
+      0,          args.k,          0};
 }
 
 }  // namespace ckgen

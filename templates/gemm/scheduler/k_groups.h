@@ -4,7 +4,7 @@
 
 #include <lanes.h>
 
-#include "gemm/scheduler/work.h"
+#include "gemm/scheduler/groups.h"
 
 namespace ckgen {
 

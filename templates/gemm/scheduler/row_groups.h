@@ -15,7 +15,7 @@ struct RowGroupScheduler {
 
   CKGEN_DEVICE Work current(const GemmArguments& args) const {
     const GroupTile held{opaque_uniform(tile.group), opaque_uniform(tile.row), opaque_uniform(tile.rows)};
-    return work_of<Config>(args, groups_of(args), held, 0, opaque_uniform(tile.column));
+    return work_of<Config>(args, held, 0, opaque_uniform(tile.column));
   }
 
   // Each item has a walk of its own, since the main loop has no registers in which to hold one.

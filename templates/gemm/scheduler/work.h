@@ -7,22 +7,9 @@
 // Each kernel's header says what else it asks of its scheduler.
 #pragma once
 
-#include "abi/group_arguments.h"
 #include "tile/common.h"
 
 namespace ckgen {
-
-// Only of a grouped kernel's own arguments.
-CKGEN_DEVICE const Groups& groups_of(const GemmArguments& args) {
-  return static_cast<const GroupedArguments&>(args).groups;
-}
-CKGEN_DEVICE const Groups& groups_of(const TmaArguments& args) {
-  return static_cast<const GroupedTmaArguments&>(args).groups;
-}
-
-CKGEN_DEVICE int index_at(const Indices& indices, int place) {
-  return load<i32>(indices.data + i64(place) * sizeof(i32));
-}
 
 struct Work {
   // Which matrix of the batch, or which group. A matrix that all groups share has no batch stride.
@@ -32,23 +19,14 @@ struct Work {
   int k_first, k_length;
   // Which matrix of partial sums, when K is split.
   int slice;
-  // If the instance has them, these take `row` and those after it to rows of A, and of C.
-  Indices gather = {}, scatter = {};
 
   // The part of it from (down, across) on, and at most `height` by `width`.
   CKGEN_DEVICE Work part(int down, int across, int height, int width) const {
-    return {
-        group, row + down, column + across, min(rows - down, height), min(columns - across, width), k_first, k_length,
-        slice, gather,     scatter};
+    return {group,    row + down, column + across, min(rows - down, height), min(columns - across, width), k_first,
+            k_length, slice};
   }
 
   CKGEN_DEVICE bool is_empty() const { return rows <= 0 || columns <= 0; }
-
-  // Where the row that lies `down` from the corner is scattered to. Negative if it is not to be stored.
-  CKGEN_DEVICE int scattered_row(int down) const {
-    const int to = index_at(scatter, row + min(down, rows - 1));
-    return down < rows && to < scatter.limit ? to : -1;
-  }
 };
 
 }  // namespace ckgen
