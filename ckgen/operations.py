@@ -37,6 +37,7 @@ OPERATIONS = {
         record="ckgen.runtime.records:grouped_record",
         suite="ckgen.verify.suite:GROUPED",
         adapter="ckgen.tuning.adapters.grouped:GroupedAdapter.of",
+        log="ckgen.dispatch.call_log:gemm_entry",
     ),
     "trsm": Registration(
         schema="ckgen.spec.trsm.schema:TrsmFields",

@@ -1,4 +1,4 @@
-"""`ckgen profile gemm` and `ckgen profile trsm`."""
+"""`ckgen profile gemm`, `grouped_gemm` and `trsm`."""
 
 import csv
 import math
@@ -11,7 +11,7 @@ import typer
 
 from ckgen.cli.options import DeviceName, Jobs, Json
 from ckgen.cli.output import counted, note, print_json, print_table, with_progress
-from ckgen.errors import Error
+from ckgen.errors import Error, quoted
 
 if TYPE_CHECKING:
     from ckgen.tuning.adapters import Adapter
@@ -21,6 +21,15 @@ app = typer.Typer(help="Check and time every instance on one problem.", no_args_
 
 M = Annotated[int, typer.Option("-m", "--m", min=1, help="The rows of the result.")]
 N = Annotated[int, typer.Option("-n", "--n", min=1, help="The columns of the result.")]
+K = Annotated[int, typer.Option("-k", "--k", min=1, help="The length of each sum.")]
+OutDtype = Annotated[
+    str | None, typer.Option(help="C's type, or two for two outputs. Default: the usual one for --dtype.")
+]
+EpilogueText = Annotated[str | None, typer.Option(help="Such as 'relu(acc + d0)'.")]
+Operands = Annotated[
+    list[str] | None,
+    typer.Option(help="One for each of d0, d1…: scalar, row, column or full, and :TYPE if not C's. Default: row."),
+]
 Batch = Annotated[int, typer.Option("--batch", min=1, help="The matrices in a call.")]
 Dtype = Annotated[str, typer.Option("--dtype", help="The input type.")]
 Leading = Annotated[int | None, typer.Option(help="In elements. Default: packed.")]
@@ -44,6 +53,13 @@ def _problem(**options: object) -> Any:
         if "raised" in guess:
             note(guess)
     return call.problem
+
+
+def _epilogue_cells(text: str | None, operands: list[str] | None) -> dict[str, object]:
+    from ckgen.spec.epilogue import parse_epilogue
+
+    expression = parse_epilogue("acc" if text is None else text)
+    return {"epilogue": expression, "d": " ".join(operands or ["row"] * expression.operand_count)}
 
 
 def _as_text(cell: object) -> object:
@@ -103,12 +119,10 @@ def _report(
 def gemm(
     m: M,
     n: N,
-    k: Annotated[int, typer.Option("-k", "--k", min=1, help="The length of each sum.")],
+    k: K,
     batch: Batch = 1,
     dtype: Dtype = "f16",
-    out_dtype: Annotated[
-        str | None, typer.Option(help="C's type, or two for two outputs. Default: the usual one for --dtype.")
-    ] = None,
+    out_dtype: OutDtype = None,
     layout: Annotated[str, typer.Option(help="R or C for each of A, B and C.")] = "RCR",
     lda: Leading = None,
     ldb: Leading = None,
@@ -118,11 +132,8 @@ def gemm(
     stride_c: Stride = None,
     alpha: float = 1,
     beta: float = 0,
-    epilogue: Annotated[str | None, typer.Option(help="Such as 'relu(acc + d0)'.")] = None,
-    operand: Annotated[
-        list[str] | None,
-        typer.Option(help="One for each of d0, d1…: scalar, row, column or full, and :TYPE if not C's. Default: row."),
-    ] = None,
+    epilogue: EpilogueText = None,
+    operand: Operands = None,
     split_k: Annotated[int | None, typer.Option(help="Default: each instance's own choice.")] = None,
     spec: OwnSpecs = None,
     device: DeviceName = "auto",
@@ -132,18 +143,51 @@ def gemm(
     csv: Csv = False,
 ) -> None:
     """C = epilogue(alpha·A·B + beta·C)."""
-    from ckgen.spec.epilogue import parse_epilogue
     from ckgen.tuning.adapters.gemm import GemmAdapter
 
-    expression = parse_epilogue("acc" if epilogue is None else epilogue)
     problem = _problem(
         **{"m": m, "n": n, "k": k, "batch": batch, "dtype": dtype, "out_dtype": out_dtype},
         **{"layout": layout.ljust(3, "R") if len(layout) == 2 else layout, "alpha": alpha, "beta": beta},
         **{"lda": lda, "ldb": ldb, "ldc": ldc, "stride_a": stride_a, "stride_b": stride_b, "stride_c": stride_c},
-        epilogue=expression,
-        d=" ".join(operand or ["row"] * expression.operand_count),
+        **_epilogue_cells(epilogue, operand),
     )
     _report(GemmAdapter(problem, alpha, beta, split_k), device, spec, jobs, refusals, json, csv)
+
+
+@app.command("grouped_gemm")
+def grouped_gemm(
+    m: M,
+    n: N,
+    k: K,
+    groups: Annotated[int, typer.Option(min=1, help="How many. Their sizes are drawn, and add up to m or k.")],
+    along: Annotated[str, typer.Option(help="The axis that they cut: m or k.")] = "m",
+    index: Annotated[str, typer.Option(help="Of the rows: none, gather, scatter or both.")] = "none",
+    dtype: Dtype = "bf16",
+    out_dtype: OutDtype = None,
+    layout: Annotated[str | None, typer.Option(help="Default: RCR along m, and CRR along k.")] = None,
+    alpha: float = 1,
+    beta: float = 0,
+    epilogue: EpilogueText = None,
+    operand: Operands = None,
+    spec: OwnSpecs = None,
+    device: DeviceName = "auto",
+    jobs: Jobs = None,
+    refusals: Refusals = False,
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
+    """A GEMM for each group of rows, or of K."""
+    from ckgen.tuning.adapters.grouped import GroupedAdapter
+
+    if along.lower() not in ("m", "k"):
+        raise Error(f"--along is {quoted(along)}. Use m or k.")
+    problem = _problem(
+        **{"m": m, "n": n, "k": k, "batch": groups, "groups_along": along, "row_index": index},
+        **{"dtype": dtype, "out_dtype": out_dtype, "alpha": alpha, "beta": beta},
+        layout=layout or ("CRR" if along.lower() == "k" else "RCR"),
+        **_epilogue_cells(epilogue, operand),
+    )
+    _report(GroupedAdapter(problem, alpha, beta), device, spec, jobs, refusals, json, csv)
 
 
 @app.command()

@@ -46,12 +46,13 @@ def workload(files: WorkloadFiles, dtype: TableDtype = None, as_json: Json = Fal
 
 
 def _cells(problem: "Problem") -> tuple[object, ...]:
-    from ckgen.workloads import GemmProblem
+    from ckgen.workloads import GemmProblem, GroupedProblem
 
     types = problem.dtype.name
     if isinstance(problem, GemmProblem):
         types = problem.types
-        details = ", ".join(filter(None, ("beta" if problem.beta_nonzero else "", problem.epilogue)))
+        grouping = problem.grouping if isinstance(problem, GroupedProblem) else ""
+        details = ", ".join(filter(None, (grouping, "beta" if problem.beta_nonzero else "", problem.epilogue)))
     else:
         details = f"side {problem.side}, uplo {problem.uplo}, trans {problem.trans}, diag {problem.diag}"
     leading = f"{problem.lda} {problem.ldb} {problem.ldc}"

@@ -85,7 +85,7 @@ def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry:
     # A row-major C is the column-major C of the transposed product, with A and B changing places.
     is_turned = call.n <= 1 or _steps(call.out, False)[1] == 1
     m, n, a, b = (call.n, call.m, call.b, call.a) if is_turned else (call.m, call.n, call.a, call.b)
-    blas = struct("BlasCall")(b"gemm_strided_batched_ex", m=m, n=n, k=call.k, batch=call.batch)
+    blas = struct("BlasCall")(f"{instance.op}_strided_batched_ex".encode(), m=m, n=n, k=call.k, batch=call.batch)
     blas.alpha, blas.beta = call.alpha, call.beta
     transposes_a, blas.a = _stored(a, is_turned, m, call.k, dtype)
     transposes_b, blas.b = _stored(b, is_turned, call.k, n, dtype)
@@ -93,12 +93,15 @@ def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry:
     ldc = max(_steps(call.out, is_turned)[1], m, 1)
     blas.c = blas.d = struct("BlasMatrix")(call.out.data, ldc, abs(call.out.batch_stride), _type_name(output))
     blas.compute_type, blas.allows_tf32 = _type_name(dtype.sum), dtype.name == "tf32"
-    if instance.epilogue.is_identity:
+    if instance.epilogue.is_identity and not instance.groups_along:
         return LogEntry(blas)
     remark = f"epilogue {instance.epilogue}"
     for operand, d_type in zip(call.d, d_types, strict=False):
         remark += f"; {_operand_shape(*_steps(operand, is_turned))} {d_type}"
     remark += "".join(f"; {name} {value}" for name, value in _second_matrices(instance, call, is_turned).items())
+    if instance.groups_along:
+        axis = "n" if instance.cuts_rows and is_turned else instance.groups_along
+        remark += f"; groups_along {axis}; row_index {instance.index}"
     return LogEntry(blas, remark)
 
 

@@ -1,14 +1,15 @@
-"""`patch`, for a whole model, and GEMM and TRSM as custom ops that work under autograd and `torch.compile`."""
+"""`patch`, for a whole model, and GEMM, grouped GEMM and TRSM as custom ops that work under autograd and `torch.compile`."""
 
 from ckgen.dispatch.builds import BUILDS
 from ckgen.torch.gemm_op import gemm
+from ckgen.torch.grouped_op import grouped_gemm
 from ckgen.torch.linear import Linear
 from ckgen.torch.patching.model import patch, unpatch
 from ckgen.torch.patching.report import report
 from ckgen.torch.trsm_op import trsm
 from ckgen.torch.tuning import tune
 
-__all__ = ["Linear", "gemm", "patch", "report", "trsm", "tune", "unpatch", "wait"]
+__all__ = ["Linear", "gemm", "grouped_gemm", "patch", "report", "trsm", "tune", "unpatch", "wait"]
 
 
 def wait() -> None:

@@ -182,7 +182,7 @@ def autocast_type(a: Tensor, b: Tensor) -> torch.dtype | None:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _has_two_outputs(epilogue: str | None) -> bool:
+def has_two_outputs(epilogue: str | None) -> bool:
     return isinstance(epilogue, str) and "," in epilogue and len(parse_epilogue(epilogue).outputs) == 2
 
 
@@ -205,7 +205,7 @@ def gemm(
         # `torch.fx` cannot follow a branch on a shape or a type, so its graph gets the call whole.
         options = {"alpha": alpha, "beta": beta, "out_dtype": out_dtype, "epilogue": epilogue, "d": d, "tf32": tf32}
         return Proxy.__torch_function__(gemm, (), (a, b, c), {"b2": b2, **options})
-    is_pair = _has_two_outputs(epilogue)
+    is_pair = has_two_outputs(epilogue)
     require_dense(a=a, b=b, b2=b2, c=c, **{f"d{index}": each for index, each in enumerate(d)})
     require_constants(alpha=alpha, beta=beta)
     if isinstance(c, (tuple, list)):

@@ -16,7 +16,7 @@ from ckgen.dispatch.warm import recording
 from ckgen.errors import DeviceError, Error
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.torch.operands import require_module
-from ckgen.workloads.problems import DOperand, GemmProblem, Shape, Storage
+from ckgen.workloads.problems import DOperand, GemmProblem, GroupedProblem, Shape, Storage
 
 _SHAPES: tuple[Shape, ...] = ("scalar", "row", "column", "full")
 
@@ -24,7 +24,7 @@ _SHAPES: tuple[Shape, ...] = ("scalar", "row", "column", "full")
 def problem_of(dispatch: Dispatch) -> GemmProblem | None:
     """None for another operation, or one with no work."""
     call, instance = dispatch.call, dispatch.chooser.selected.instance
-    if not isinstance(instance, GemmInstance) or instance.groups_along or 0 in (call.batch, call.m, call.n, call.k):
+    if not isinstance(instance, GemmInstance) or 0 in (call.batch, call.m, call.n, call.k):
         return None
 
     def storage(matrix: Any, rows: int, columns: int) -> Storage:
@@ -38,7 +38,7 @@ def problem_of(dispatch: Dispatch) -> GemmProblem | None:
 
     types = instance.types
     a, b, c = storage(call.a, call.m, call.k), storage(call.b, call.k, call.n), storage(call.out, call.m, call.n)
-    return GemmProblem(
+    problem = GemmProblem(
         *(types.input, types.output, a.order + b.order + c.order, call.batch, call.m, call.n, call.k),
         *(a.ld, b.ld, c.ld, a.stride, b.stride, c.stride),
         beta_nonzero=call.beta.value != 0,
@@ -48,6 +48,7 @@ def problem_of(dispatch: Dispatch) -> GemmProblem | None:
         out_dtype2=types.output2,
         c2=storage(call.out2, call.m, call.n) if types.output2 else None,
     )
+    return GroupedProblem.of(problem, instance.groups_along, instance.index) if instance.groups_along else problem
 
 
 @contextmanager

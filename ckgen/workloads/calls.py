@@ -7,10 +7,11 @@ from typing import Literal
 from ckgen.errors import quoted
 from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.spec.epilogue import parse_epilogue
+from ckgen.spec.gemm.instance import INDICES
 from ckgen.spec.trsm.derive import DTYPE_NAMES
 from ckgen.workloads.epilogues import NO_EPILOGUE, Epilogue
 from ckgen.workloads.fields import MAX_STRIDE, Fields, NotTunable
-from ckgen.workloads.problems import GemmProblem, Problem, Shape, Storage, TrsmProblem
+from ckgen.workloads.problems import GemmProblem, GroupedProblem, Problem, Shape, Storage, TrsmProblem
 
 # For real types, the conjugate transpose is the transpose.
 _TRANSPOSES = {"n": "N", "t": "T", "c": "T"}
@@ -113,25 +114,30 @@ def gemm_problem(
         if output and output.name not in dtype.outputs:
             raise NotTunable(f"ckgen has no GEMM from {dtype} to {output}.")
     batch, m, n, k = _sizes(fields, "m", "n", "k")
-    a = _storage(fields, "a", layout[0], batch, m, k)
-    b = _storage(fields, "b", layout[1], batch, k, n)
-    c = _storage(fields, "c", layout[2], batch, m, n, is_output=True)
+    # A log of a row-major call has its groups along n. Only the matrix that lacks that axis is each group's own.
+    axis = fields.choice("groups_along", {each: each for each in "mnk"}) if "groups_along" in fields else ""
+    of_a, of_b, of_c = (batch if axis in ("", lacking) else 1 for lacking in "nmk")
+    if axis == "n" and layout[2] == "R":
+        raise NotTunable("groups_along is n. Use m or k.")
+    a = _storage(fields, "a", layout[0], of_a, m, k)
+    b = _storage(fields, "b", layout[1], of_b, k, n)
+    c = _storage(fields, "c", layout[2], of_c, m, n, is_output=True)
     d, b2, c2 = epilogue.d, None, None
     if out_dtype2:
         order = _FLIPPED[c.order] if fields.choice("transc2", _TRANSPOSES, "n") == "T" else c.order
-        c2 = _storage(fields, "c2", order, batch, m, n, is_output=True) if "ldc2" in fields else c
+        c2 = _storage(fields, "c2", order, of_c, m, n, is_output=True) if "ldc2" in fields else c
     # A log of a row-major call has the second B as a second A.
     has_second_a = c.order == "C" and "lda2" in fields
     if graph.products > 1 and has_second_a:
-        b2 = _turned(_storage(fields, "a2", a.order, batch, m, k))
+        b2 = _turned(_storage(fields, "a2", a.order, of_a, m, k))
     elif graph.products > 1:
-        b2 = _storage(fields, "b2", b.order, batch, k, n) if "ldb2" in fields else b
-    if c.order == "C" and (has_second_a or not b2):
+        b2 = _storage(fields, "b2", b.order, of_b, k, n) if "ldb2" in fields else b
+    if c.order == "C" and (has_second_a or not b2) and axis != "m":
         # The same memory holds the row-major transpose of C, which is Bᵀ·Aᵀ.
         m, n = n, m
         a, b, c, c2 = _turned(b), _turned(a), _turned(c), c2 and _turned(c2)
         d = tuple(replace(each, shape=_TRANSPOSED_SHAPES.get(each.shape, each.shape)) for each in d)
-    return GemmProblem(
+    problem = GemmProblem(
         dtype=dtype,
         out_dtype=out_dtype,
         layout=a.order + b.order + c.order,
@@ -152,6 +158,10 @@ def gemm_problem(
         out_dtype2=out_dtype2,
         c2=c2,
     )
+    index = fields.choice("row_index", {each: each for each in INDICES}, "none")
+    if index != "none" and axis in ("", "k"):
+        raise NotTunable(f"row_index is {index}, which is for groups along m.")
+    return GroupedProblem.of(problem, "k" if axis == "k" else "m", index) if axis else problem
 
 
 def trsm_problem(fields: Fields, dtype: DType, default_uplo: str) -> TrsmProblem:

@@ -4,7 +4,7 @@ Sizes, leading dimensions and strides count elements, and are legal: sizes are p
 overlap. With a batch of 1 the strides are 0; with a larger one, an input's stride of 0 is a broadcast.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Literal, NamedTuple
 
 from ckgen.hardware.dtypes import DTYPES, DType
@@ -86,6 +86,40 @@ class GemmProblem:
             **({"b2": self.b2._asdict()} if self.b2 else {}),
             **({"c2": self.c2._asdict() | {"dtype": str(self.out_dtype2)}} if self.c2 else {}),
         }
+
+
+@dataclass(frozen=True, slots=True)
+class GroupedProblem(GemmProblem):
+    """`batch` counts the groups, and m and k are those of all together. A matrix that they share has a stride of 0."""
+
+    op: ClassVar[str] = "grouped_gemm"
+
+    groups_along: str = "m"
+    index: str = "none"
+
+    @classmethod
+    def of(cls, problem: GemmProblem, groups_along: str, index: str) -> "GroupedProblem":
+        return cls(*(getattr(problem, each.name) for each in fields(problem)), groups_along, index)  # type: ignore[call-arg]
+
+    @property
+    def cuts_rows(self) -> bool:
+        return self.groups_along == "m"
+
+    @property
+    def flops(self) -> int:
+        return (4 if self.b2 else 2) * self.m * self.n * self.k
+
+    @property
+    def grouping(self) -> str:
+        indices = {"none": "", "both": ", gather, scatter"}.get(self.index, f", {self.index}")
+        return f"{self.batch} groups along {self.groups_along}{indices}"
+
+    def __str__(self) -> str:
+        words = [self.op, self.types, self.layout, _sizes(1, self.m, self.n, self.k), "in", self.grouping]
+        return " ".join(filter(None, [*words, "beta" * self.beta_nonzero, self.epilogue]))
+
+    def as_json(self) -> dict[str, object]:
+        return GemmProblem.as_json(self) | {"groups_along": self.groups_along, "row_index": self.index}
 
 
 @dataclass(frozen=True, slots=True)

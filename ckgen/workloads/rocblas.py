@@ -23,7 +23,7 @@ from ckgen.workloads.profiles import pairs_in, profiled_call
 
 PROGRAM = "rocblas-bench"
 FUNCTION = re.compile(
-    r"(?:rocblas_|ckgen_)?(?P<letter>[hsdcz])?(?P<op>gemm|trsm)"
+    r"(?:rocblas_|ckgen_)?(?P<letter>[hsdcz])?(?P<op>gemm|grouped_gemm|trsm)"
     r"(?:_batched|(?P<strided>_strided_batched))?(?P<ex>_ex)?(?:_64)?"
 )
 _ALIASES = BENCH_ALIASES | dict.fromkeys(("f", "rocblas_function", "ckgen_function"), "function")
@@ -48,6 +48,7 @@ _FLAGS = {
 }
 _FUNCTION_KEY = re.compile(r"""(?:rocblas|ckgen)_function["']?\s*:|\bfunction["']?\s*:\s*["']?(?:gemm|trsm)""")
 _OF_SECOND_MATRICES = ("lda2", "stride_a2", "ldb2", "stride_b2", "c2_type", "transc2", "ldc2", "stride_c2")
+_OF_FIELDS = (*_OF_SECOND_MATRICES, "groups_along", "row_index")
 
 
 def find_bench(line: str) -> str | None:
@@ -71,13 +72,13 @@ def read_profile(entry: str) -> Call:
 def _epilogue(line: str, fields: Fields) -> Epilogue:
     """ckgen's own log gives it in a comment: `# epilogue relu(acc + d0); column f16`.
 
-    What the comment says of a second B or a second output joins `fields`.
+    What the comment says of a second B, a second output or groups joins `fields`.
     """
     comment = " ".join(line.split()).partition(" # epilogue ")[2]  # a pasted line may have other kinds of space
     text, *remarks = comment.split("; ")
     pairs = [remark.partition(" ")[::2] for remark in remarks]
-    fields.values.update(pair for pair in pairs if pair[0] in _OF_SECOND_MATRICES)
-    return written(text, [pair for pair in pairs if pair[0] not in _OF_SECOND_MATRICES]) if text else NO_EPILOGUE
+    fields.values.update(pair for pair in pairs if pair[0] in _OF_FIELDS)
+    return written(text, [pair for pair in pairs if pair[0] not in _OF_FIELDS]) if text else NO_EPILOGUE
 
 
 def _problem(fields: Fields, line: str) -> Problem:
@@ -113,7 +114,10 @@ def _problem(fields: Fields, line: str) -> Problem:
     layout = blas_layout(fields)
     if not function["strided"]:
         take_pointer_arrays(fields, layout)
-    return gemm_problem(fields, dtype, out_dtype, layout, _epilogue(line, fields))
+    epilogue = _epilogue(line, fields)
+    if function["op"] == "grouped_gemm" and "groups_along" not in fields:
+        raise NotTunable("The line has lost its comment, which gives the axis of its groups.")
+    return gemm_problem(fields, dtype, out_dtype, layout, epilogue)
 
 
 def _check_flags(fields: Fields, dtype: DType) -> None:

@@ -18,7 +18,13 @@ from ckgen.workloads.epilogues import NO_EPILOGUE, PLAIN_B, SCALES_IN_ALPHA, Epi
 from ckgen.workloads.fields import Fields, NotTunable
 from ckgen.workloads.problems import GemmProblem, Problem, Shape, TrsmProblem
 
-_IS_TRSM: Mapping[str, bool] = {"gemm": False, "batched_gemm": False, "matmul": False, "trsm": True}
+_IS_TRSM: Mapping[str, bool] = {
+    "gemm": False,
+    "batched_gemm": False,
+    "matmul": False,
+    "grouped_gemm": False,
+    "trsm": True,
+}
 _LAYOUTS = {"".join(letters): "".join(letters).upper() for letters in product("rc", repeat=3)}
 _ORDERS = {
     spelling + ending: spelling[0].upper()
@@ -64,8 +70,23 @@ def _trsm(fields: Fields, dtype: DType) -> TrsmProblem:
     return trsm_problem(fields, dtype, default_uplo="l")
 
 
+def _take_groups(fields: Fields) -> None:
+    """They are counted by `experts`, or by `batch` in a row that says that it is grouped."""
+    if fields.text("experts", "0") != "0":
+        if fields.integer("batch", 1) != 1:
+            raise Error("The row has both experts and batch. Keep the one that counts its groups.")
+        fields.values["batch"] = str(fields.integer("experts"))
+        fields.assumed.append("With experts, m counts the rows of all the experts together.")
+    elif fields.text("op", "") != "grouped_gemm" and "groups_along" not in fields:
+        return
+    if "transa" in fields:
+        raise NotTunable("A grouped row has a layout such as RCR, and no transA or transB.")
+    fields.values.setdefault("groups_along", "m")
+
+
 def _gemm(fields: Fields, dtype: DType, file_name: str) -> GemmProblem:
     layout = _layout(fields)
+    _take_groups(fields)
     if "out_dtype" in fields:
         first, *others = fields.text("out_dtype").replace(",", " ").split() or [""]
         fields.values["out_dtype"] = fields.values["c_type"] = first if len(others) == 1 else fields.text("out_dtype")

@@ -21,11 +21,15 @@ struct GroupedGemm {
   // The groups' sizes change from call to call, so only their count and their total are in it. Nor are the rows that
   // an index picks from.
   static void write_key(const Signature& signature, const Call& call, KeyWriter writer) {
-    writer.offer(0, [&](Text key) {
-      key << "grouped along " << (call.cuts_rows ? "m " : "k ") << (call.gather.limit ? "gather " : "")
-          << (call.scatter.limit ? "scatter " : "");
-      Gemm::write_facing(signature, call, false, key);
-    });
+    const auto offer = [&](int rank, bool is_transposed) {
+      writer.offer(rank, [&](Text key) {
+        key << "grouped along " << (call.cuts_rows ? "m " : "k ") << (call.gather.limit ? "gather " : "")
+            << (call.scatter.limit ? "scatter " : "");
+        Gemm::write_facing(signature, call, is_transposed, key);
+      });
+    };
+    offer(call.out.column_stride != 1, false);
+    if (!call.cuts_rows && !signature.has_b2) offer(call.out.row_stride != 1, true);
   }
 };
 

@@ -50,7 +50,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def forms(self, place: str) -> list[Form]:
-        """The arrays, each with three axes, in the order of the operation's slots: the outputs first."""
+        """The arrays, in the order of the operation's slots: the outputs first."""
 
     @abstractmethod
     def operation(self, views: Sequence[View], specs: Any) -> Operation: ...

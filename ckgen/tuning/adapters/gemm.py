@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckgen.arrays.views import HOST, Form, View
+from ckgen.dispatch.operation import Operation
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import target_named
 from ckgen.ops.gemm.api import Gemm
@@ -66,7 +67,7 @@ class GemmAdapter(Adapter):
         named = dict(zip(self._named_forms(HOST), arrays, strict=True))
         return named, [named[name] for name in OPERANDS if name in named]
 
-    def operation(self, views: Sequence[View], specs: Any) -> Gemm:
+    def operation(self, views: Sequence[View], specs: Any) -> Operation:
         named, d = self._named(views)
         if "b2" in named:
             named |= {name: named[name].repeated(self.problem.batch) for name in ("b", "b2")}

@@ -43,7 +43,8 @@ class Checker:
         self._buffers = [self._device.allocate(form.reach()[1] + 2 * _MARGIN) for form in self._forms]
 
     def _elements(self, image: Bytes, form: Form) -> NDArray[Any]:
-        return View(image.ctypes.data + _MARGIN, form, image).at()
+        """With three axes."""
+        return View(image.ctypes.data + _MARGIN, form, image).at()[(None,) * (3 - len(form.shape))]
 
     def _place(self, buffer: Buffer, form: Form, corner: NDArray[Any] | None) -> None:
         image = self._staging.take(buffer.size)

@@ -1,0 +1,185 @@
+"""`ckgen::grouped_gemm`, and `ckgen::grouped_gemm_pair` for two outputs, with their derivatives.
+
+Only the plain product has rules of its own: groups along m and along k are each other's gradients. Where derivatives
+are wanted of any other call, it is taken apart into plain products and PyTorch's ops.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ckgen.errors import Error
+from ckgen.spec.epilogue import ACCUMULATORS
+from ckgen.torch.epilogue import apply_epilogue
+from ckgen.torch.gemm_call import at_least_f32
+from ckgen.torch.gemm_op import autocast_type, has_two_outputs
+from ckgen.torch.grouped_call import GroupedCall
+from ckgen.torch.operands import require_constants, require_dense
+from ckgen.torch.registration import Inputs, define_op
+
+_PARAMETERS = (
+    "Tensor a, Tensor b, Tensor offsets, Tensor[] d, float alpha, str? epilogue, ScalarType? out_dtype, bool tf32, "
+    "Tensor? b2, Tensor? gather, Tensor? scatter"
+)
+
+
+def _product(call: GroupedCall, a: Tensor, b: Tensor, dtype: Any = None, gather: Tensor | None = None) -> Tensor:
+    return grouped_op(a, b, call.offsets, [], call.alpha, None, dtype, call.tf32, None, gather, None)
+
+
+def _group_of_each(count: int, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """Of so many rows: each one's group, and a column that says whether it has one. The rest are undefined."""
+    rows = torch.arange(count, dtype=offsets.dtype, device=offsets.device)
+    groups = torch.searchsorted(offsets.contiguous(), rows, right=True)
+    return groups.clamp(max=offsets.shape[0] - 1), (groups < offsets.shape[0]).unsqueeze(1)
+
+
+def _in_groups(rows: Tensor, offsets: Tensor) -> Tensor:
+    return torch.where(_group_of_each(rows.shape[0], offsets)[1], rows, 0)
+
+
+def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
+    call = GroupedCall(*kept)
+    a, b, offsets, gradient = call.a, call.b, call.offsets, gradient.to(call.a.dtype)
+    of_a = of_b = None
+    if not call.cuts_rows:
+        of_a = _in_groups(_product(call, b, gradient.mT), offsets).mT if needs[0] else None
+        of_b = _in_groups(_product(call, a.mT, gradient), offsets) if needs[1] else None
+        return of_a, of_b, *_no_gradients(needs)
+    picked = None if call.gather is None else call.gather.clamp(0, a.shape[0] - 1)
+    if needs[0]:
+        # A row that is gathered several times adds up its gradients before they are rounded.
+        of_a = _in_groups(_product(call, gradient, b.mT, None if picked is None else at_least_f32(a.dtype)), offsets)
+        of_a = of_a if picked is None else of_a.new_zeros(a.shape).index_add(0, picked, of_a)
+    if needs[1]:
+        rows = a if picked is None else a.index_select(0, picked)
+        # In b's own memory order, so that accumulating it needs no copy.
+        of_b = _product(call, gradient.mT, rows).mT if b.stride(-2) == 1 else _product(call, rows.mT, gradient)
+    return of_a, of_b, *_no_gradients(needs)
+
+
+def _no_gradients(needs: Inputs) -> list[Any]:
+    return [[None] * len(each) if type(each) is list else None for each in needs[2:]]
+
+
+def _stored(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """As a kernel stores them: fp8 and integers saturate."""
+    if dtype.is_floating_point and dtype.itemsize > 1:
+        return values.to(dtype)
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    return (values if dtype.is_floating_point else values.double().round()).clamp(limits.min, limits.max).to(dtype)
+
+
+def _by_row(operand: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
+    """A D operand's values for each row of the product, from its group and its row of C."""
+    operand = operand[(None,) * (3 - operand.ndim)]
+    count, height, _ = operand.shape
+    if count == 1 and height == 1:
+        return operand[0]
+    return operand.flatten(0, 1).index_select(0, groups * (height if count > 1 else 0) + rows * (height > 1))
+
+
+def _taken_apart(call: GroupedCall) -> list[Tensor]:
+    wide = at_least_f32(call.result_types[0])
+    weights = zip(ACCUMULATORS, (call.b, call.b2), strict=True)
+    inputs = {name: _product(call, call.a, each, wide, call.gather) for name, each in weights if each is not None}
+    operands = {name: each.to(wide) for name, each in call.operands.items()}
+    if not call.cuts_rows:
+        outputs = apply_epilogue(call.graph, inputs | operands, None)
+    else:
+        m, n = call.shape
+        groups, is_used = _group_of_each(m, call.offsets)
+        rows = torch.arange(m, device=groups.device) if call.scatter is None else call.scatter.long()
+        is_used = is_used & ((rows >= 0) & (rows < m)).unsqueeze(1)
+        inputs |= {name: _by_row(each, groups, rows.clamp(0, m - 1)) for name, each in operands.items()}
+        # On both sides of the epilogue, so that what an unused row holds reaches no gradient.
+        inputs = {name: torch.where(is_used, each, 0) for name, each in inputs.items()}
+        outputs = [torch.where(is_used, each, 0) for each in apply_epilogue(call.graph, inputs, None)]
+        if call.scatter is not None:
+            rows = torch.where(is_used[:, 0], rows, m)
+            outputs = [each.new_zeros((m + 1, n)).index_copy(0, rows, each)[:m].clone() for each in outputs]
+    return [_stored(each, dtype).contiguous() for each, dtype in zip(outputs, call.result_types, strict=False)]
+
+
+def _is_plain(call: GroupedCall) -> bool:
+    return call.graph.is_identity and call.scatter is None
+
+
+def _for_backward(*inputs: Any) -> Any:
+    call = GroupedCall(*inputs)
+    has_its_arrays = (call.graph.operand_count, call.graph.products) == (len(call.d), 1 + (call.b2 is not None))
+    if _is_plain(call) or not has_its_arrays or (call.scatter is not None and not call.cuts_rows):
+        return None  # the op itself says what is wrong
+    call.empty(0)
+    outputs = _taken_apart(call)
+    return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+
+def _tangents(kept: Inputs, tangents: Inputs) -> tuple[Tensor | None, ...]:
+    call, of = GroupedCall(*kept), GroupedCall(*tangents)
+    dtype = call.result_types[0]
+    if _is_plain(call):
+        pairs = [(x, y) for x, y in ((of.a, call.b), (call.a, of.b)) if x is not None and y is not None]
+        wide, narrow = at_least_f32(dtype), call.a.dtype
+        first, *others = (_product(call, x.to(narrow), y.to(narrow), wide, call.gather) for x, y in pairs)
+        return (sum(others, first).to(dtype),)
+
+    def dual(primal: Any, tangent: Any) -> Any:
+        return primal if tangent is None else torch._make_dual(primal.contiguous(), tangent, 0)
+
+    duals = {name: dual(getattr(call, name), getattr(of, name)) for name in ("a", "b", "b2")}
+    outputs = _taken_apart(call._replace(**duals, d=list(map(dual, call.d, of.d))))
+    dots = (torch._unpack_dual(each, 0).tangent for each in outputs)
+    return tuple(
+        torch.zeros_like(each) if dot is None and each.is_floating_point() else dot
+        for each, dot in zip(outputs, dots, strict=True)
+    )
+
+
+grouped_op = define_op(
+    f"grouped_gemm({_PARAMETERS}) -> Tensor",
+    lambda *inputs: GroupedCall(*inputs).run(1)[0],
+    lambda *inputs: GroupedCall(*inputs).empty(1)[0],
+    lambda inputs, _: inputs,
+    _gradients,
+    lambda kept, tangents: _tangents(kept, tangents)[0],
+    _for_backward,
+)
+grouped_pair_op = define_op(
+    f"grouped_gemm_pair({_PARAMETERS}, ScalarType? out_dtype2) -> (Tensor, Tensor)",
+    lambda *inputs: GroupedCall(*inputs).run(2),
+    lambda *inputs: GroupedCall(*inputs).empty(2),
+    lambda inputs, _: inputs,
+    _gradients,
+    _tangents,
+    _for_backward,
+)
+
+
+def grouped_gemm(
+    a: Tensor,
+    b: Tensor,
+    offsets: Tensor,
+    *,
+    b2: Tensor | None = None,
+    gather: Tensor | None = None,
+    scatter: Tensor | None = None,
+    alpha: float = 1,
+    out_dtype: torch.dtype | tuple[torch.dtype | None, torch.dtype | None] | None = None,
+    epilogue: str | None = None,
+    d: Sequence[Tensor] = (),
+    tf32: bool = False,
+) -> Any:
+    """`ckgen.grouped_gemm` into a new tensor, or a pair. Rows of no group are undefined, and have no gradient."""
+    d, is_pair = [d] if isinstance(d, Tensor) else list(d), has_two_outputs(epilogue)
+    require_dense(a=a, b=b, b2=b2, **{f"d{index}": each for index, each in enumerate(d)})
+    require_constants(alpha=alpha)
+    if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
+        raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
+    first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
+    if narrow := autocast_type(a, b):
+        a, b, b2 = a.to(narrow), b.to(narrow), None if b2 is None else b2.to(narrow)
+    inputs = a, b, offsets, d, alpha, epilogue, first, tf32, b2, gather, scatter
+    return grouped_pair_op(*inputs, second) if is_pair else grouped_op(*inputs)
