@@ -1,4 +1,4 @@
-"""`patch`, for a whole model, and GEMM, grouped GEMM and TRSM as custom ops that work under autograd and `torch.compile`."""
+"""`patch`, for a whole model, and GEMM, grouped GEMM and TRSM as custom ops for autograd and `torch.compile`."""
 
 from ckgen.dispatch.builds import BUILDS
 from ckgen.torch.gemm_op import gemm

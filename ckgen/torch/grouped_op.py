@@ -16,7 +16,7 @@ from ckgen.torch.epilogue import apply_epilogue
 from ckgen.torch.gemm_call import at_least_f32
 from ckgen.torch.gemm_op import autocast_type, has_two_outputs
 from ckgen.torch.grouped_call import GroupedCall
-from ckgen.torch.operands import require_constants, require_dense
+from ckgen.torch.operands import require_constants, require_dense, with_unit_stride
 from ckgen.torch.registration import Inputs, define_op
 
 _PARAMETERS = (
@@ -42,7 +42,7 @@ def _in_groups(rows: Tensor, offsets: Tensor) -> Tensor:
 
 def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
     call = GroupedCall(*kept)
-    a, b, offsets, gradient = call.a, call.b, call.offsets, gradient.to(call.a.dtype)
+    a, b, offsets, gradient = call.a, call.b, call.offsets, with_unit_stride(gradient).to(call.a.dtype)
     of_a = of_b = None
     if not call.cuts_rows:
         of_a = _in_groups(_product(call, b, gradient.mT), offsets).mT if needs[0] else None

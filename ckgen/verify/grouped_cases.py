@@ -64,7 +64,8 @@ def _shared_cases(instance: GemmInstance, step: int, m: int, n: int, k: int) -> 
 
     edges, few = ends_of(0, 1, step - 1, 0, step, step + 1, step // 2, step // 2 + 1, 0), ends_of(5, 0, step + 3)
     # A wave reads a group's end into each lane.
-    sparse = ends_of(*(3 * (group in (31, 32, 63, 64, 130, 199)) for group in range(200 if instance.cuts_rows else 0)))
+    filled = {31: step, 32: 3, 63: 3, 64: step, 130: 3, 199: 3}
+    sparse = ends_of(*(filled.get(group, 0) for group in range(200 if instance.cuts_rows else 0)))
     operands = ODD if takes_any_alignment(instance) else ALIGNED
     return [
         case("empty groups, and sizes around a tile", edges, edges[-1] + 3, has_only_rows=True),
@@ -85,7 +86,7 @@ def _row_cases(instance: GemmInstance, device: Device) -> list[GroupedCase]:
     mixed, ring = ends_of(3, 4 * m + m // 2 + 1, 1, m + 2, 2), ends_of(m, 2, m + 1)
     cases = [
         *_shared_cases(instance, m, 0, instance.tile.n // 2 + 8, k + 8),
-        GroupedCase("raster groups", mixed, mixed[-1], n + 8, k // 2, raster_height=2, persistent_clusters=3),
+        GroupedCase("raster groups", mixed, mixed[-1], n + 8, k // 2, raster_height=2, persistent_clusters=5),
         GroupedCase("the ring wraps", ring, ring[-1], 16, (instance.stages + 1) * k + 3, persistent_clusters=1),
         GroupedCase("a column-major C", (3, 12), 13, 19, k, strides_of_c=PACKED, turns_c=True),
         GroupedCase("k = 0", (2, 5), 6, 7, 0, beta=0.5),

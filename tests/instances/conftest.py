@@ -34,9 +34,20 @@ def _tightest_of_each_pipeline(tests):
 
 
 def _beyond_sibling_sample(tests, *picks):
-    groups = [[each for each in tests.values() if each.target is target] for target in SIBLINGS]
+    dense = [each for each in tests.values() if each.op != "grouped_gemm"]
+    groups = [[each for each in dense if each.target is target] for target in SIBLINGS]
     sample = {pick(group) for group in groups if group for pick in picks}
     return {item for item, instance in tests.items() if instance.target in SIBLINGS and instance not in sample}
+
+
+def _beyond_grouped_sample(tests):
+    """Their main loops are the dense ones, so the sample is the tightest of each pipeline and axis, on some target."""
+    groups = defaultdict(list)
+    for instance in tests.values():
+        if instance.op == "grouped_gemm" and instance.target not in SIBLINGS:
+            groups[instance.pipeline, instance.groups_along].append(instance)
+    sample = set(map(tightest, groups.values()))
+    return {item for item, instance in tests.items() if instance.op == "grouped_gemm" and instance not in sample}
 
 
 def pytest_collection_modifyitems(config, items):
@@ -57,5 +68,6 @@ def pytest_collection_modifyitems(config, items):
         if instance.op == "gemm" and instance.target not in SIBLINGS
     }
     left_out |= _beyond_main_loop_sample(leading) - _tightest_of_each_pipeline(leading)
+    left_out |= _beyond_grouped_sample(emulated) | _beyond_grouped_sample(compiled)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]

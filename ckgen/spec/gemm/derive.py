@@ -20,6 +20,9 @@ PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
     "multistage": multistage.derive,
     "cpasync": cpasync.derive,
 }
+_ALONG_K = ("staged", "pingpong", "multistage", "wgmma", "tma")
+# The skinny pipeline's wide loads take K to start on a whole vector.
+_GROUPED_PIPELINES = {"k": _ALONG_K, "m": (*_ALONG_K, "skinny")}
 
 
 def _substitutes(dtype: DType, target: Target) -> Iterator[DType]:
@@ -73,8 +76,7 @@ def _completed(dtype: Types, epilogue: Epilogue) -> Types:
 
 
 def _require_groups(choice: Choice) -> None:
-    # The skinny pipeline's wide loads take K to start on a whole vector.
-    if choice.pipeline == "tiny" or (choice.pipeline == "skinny" and not choice.cuts_rows):
+    if choice.pipeline not in _GROUPED_PIPELINES[choice.groups_along]:
         rule = f"pipeline {choice.pipeline} takes no groups along {choice.groups_along}."
         raise Illegal("pipeline", rule, pipeline=["staged"])
     if choice.index != "none" and not choice.cuts_rows:

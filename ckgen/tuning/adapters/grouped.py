@@ -73,7 +73,9 @@ class GroupedAdapter(GemmAdapter):
         """Along m, their corner has every row, since the groups do not repeat."""
         p, ends = self.problem, self._indices["offsets"]
         is_exact = scales_exactly(self.alpha) and scales_exactly(self.beta)
-        reference = partial(gemm_reference, instance, alpha=self.alpha, beta=self.beta, is_exact=is_exact)
+        reference: Callable[..., list[Bounded]] = partial(
+            gemm_reference, instance, alpha=self.alpha, beta=self.beta, is_exact=is_exact
+        )
         a, c, b = named["a"], named["c"], {name: named[name] for name in ("b", "b2") if name in named}
         if p.cuts_rows:
             period = min(p.batch, PERIODS[0])

@@ -154,10 +154,10 @@ struct WarpSpecialized {
           b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
         }
         a.copy(ring.a(), args.gemm.a, k, work.k_length - k);
-        if (++in_flight > Gathered::kLag) wait_for_chunks<Gathered::kLag>(), publish();
+        if (++in_flight > Gathered::kLag) wait_for_copy_groups<Gathered::kLag>(), publish();
       }
     }
-    wait_for_chunks<0>();
+    wait_for_copy_groups<0>();
     while (in_flight > 0) publish();
   }
 

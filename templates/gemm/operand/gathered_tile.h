@@ -6,6 +6,8 @@
 //   kLag)
 #pragma once
 
+#include <cp_async.h>
+
 #include "gemm/operand/tma_tile.h"
 
 namespace ckgen {
@@ -41,11 +43,14 @@ struct GatheredTile {
                 bytes = min(max(min(length, Config::kTileK) * Tile::kElementBytes - at, 0), kChunkBytes);
       const char* from = a.data + u32(k * Tile::kElementBytes + (bytes ? at : 0));
       CKGEN_UNROLL
-      for (int pass = 0; pass < kPasses; ++pass)
-        copy_chunk_if(pass * kRowsPerPass < rows_left, to + atom * Tile::kAtomBytes + pass * kRowsPerPass * kLineBytes,
-                      from + u64(rows[pass]) * pitch, bytes);
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const int down = pass * kRowsPerPass;
+        if (down + kRowsPerPass <= Operand::kRows || first_row + down < Operand::kRows)
+          copy_async<kChunkBytes>(to + atom * Tile::kAtomBytes + down * kLineBytes, from + u64(rows[pass]) * pitch,
+                                  down < rows_left ? bytes : 0);
+      }
     }
-    commit_chunks();
+    commit_copies();
   }
 };
 
