@@ -80,7 +80,9 @@ def _second_matrices(instance: GemmInstance, call: Any, is_turned: bool) -> dict
     return words
 
 
-def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry:
+def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
+    if instance.takes_lists:
+        return None
     dtype, output, d_types, *_ = instance.types
     # A row-major C is the column-major C of the transposed product, with A and B changing places.
     is_turned = call.n <= 1 or _steps(call.out, False)[1] == 1

@@ -6,12 +6,14 @@ from functools import cache, lru_cache
 from struct import Struct
 from typing import Any
 
+import numpy as np
+
 from ckgen.compile.build import build_host_library
 from ckgen.errors import Unsupported
 from ckgen.hardware.targets import Target
 from ckgen.operations import OPERATIONS, load
 from ckgen.runtime.abi import enum, struct
-from ckgen.runtime.device import Device, Launcher, Properties
+from ckgen.runtime.device import Bytes, Device, Launcher, Properties
 from ckgen.runtime.records import target_record
 from ckgen.spec.instance import Instance, Signature
 
@@ -28,7 +30,7 @@ def record_of(instance: Instance) -> Any:
 @cache
 def _function(verb: str, op: str) -> Any:
     function = _library()[f"ckgen_{verb}_{op}"]
-    function.restype = {"bind": ctypes.c_bool, "choose": ctypes.c_int}.get(verb)
+    function.restype = {"bind": ctypes.c_bool, "choose": ctypes.c_int, "write": ctypes.c_int64}.get(verb)
     return function
 
 
@@ -75,6 +77,17 @@ def problem_key(op: str, signature: Signature, call: Any) -> str:
     key = struct("Key")()
     _function("key", op)(*map(ctypes.byref, (signature_record(signature), call, key)))
     return str(key.text.decode())
+
+
+def list_table(instance: Instance, device: Device, call: Any, problems: Any) -> Bytes:
+    """What a kernel for lists reads: see csrc/planner/plan_list.h."""
+    entries = (struct("ListEntry") * len(problems))()
+    count = _function("write", "list")(*map(ctypes.byref, (record_of(instance), device.gpu, call, problems, entries)))
+    if count < len(problems):
+        raise Unsupported(
+            f"Problem {count} is too large for a kernel, or has another layout. Give it a call of its own."
+        )
+    return np.frombuffer(entries, np.uint8)
 
 
 class Plan:

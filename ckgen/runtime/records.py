@@ -98,6 +98,7 @@ def grouped_record(instance: GemmInstance) -> Any:
     record, dense = struct("GroupedKernel")(), kernel_record(instance)
     ctypes.memmove(ctypes.byref(record), ctypes.byref(dense), ctypes.sizeof(dense))
     record.cuts_rows, record.gathers, record.scatters = instance.cuts_rows, instance.gathers, instance.scatters
+    record.takes_lists = instance.takes_lists
     if isinstance(instance, TmaFedInstance):
         record.edge_lines, record.short_rows = instance.edge_lines, instance.short_rows
     return record

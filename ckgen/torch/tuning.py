@@ -24,7 +24,7 @@ _SHAPES: tuple[Shape, ...] = ("scalar", "row", "column", "full")
 def problem_of(dispatch: Dispatch) -> GemmProblem | None:
     """None for another operation, or one with no work."""
     call, instance = dispatch.call, dispatch.chooser.selected.instance
-    if not isinstance(instance, GemmInstance) or 0 in (call.batch, call.m, call.n, call.k):
+    if not isinstance(instance, GemmInstance) or instance.takes_lists or 0 in (call.batch, call.m, call.n, call.k):
         return None
 
     def storage(matrix: Any, rows: int, columns: int) -> Storage:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckgen.arrays.views import View
 from ckgen.dispatch.operation import parts_of
 from ckgen.dispatch.timing import timing_stream
 from ckgen.hardware.dtypes import DType
@@ -21,7 +20,7 @@ from ckgen.runtime.planner import Plan
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.verify.gemm import sample
 from ckgen.verify.grouped_cases import GroupedCase
-from ckgen.verify.guarded import SPACED, Guarded, placed, poison
+from ckgen.verify.guarded import SPACED, Guarded, only_matrix, placed, poison
 from ckgen.verify.reference import Bounded, gemm_reference, mismatch
 
 Array = NDArray[Any]
@@ -32,12 +31,6 @@ def ranges_of(ends: tuple[int, ...], extent: int, cuts_rows: bool) -> list[range
     """Each group's rows, or its part of K, as the docs give them for any offsets."""
     bounds = np.clip([0, *ends], 0, extent)
     return [range(*pair) for pair in pairwise(np.maximum.accumulate(bounds) if cuts_rows else bounds)]
-
-
-def _matrix(stack: Guarded) -> View:
-    """The only one of a batch."""
-    form = stack.view.form
-    return stack.view._replace(form=form._replace(shape=form.shape[1:], strides=form.strides[1:]))
 
 
 class _Problem:
@@ -129,10 +122,10 @@ class _Problem:
 def _run(problem: _Problem) -> None:
     instance, device, case = problem.instance, problem.device, problem.case
     shared = ("a",) if instance.cuts_rows else ("a", "b", "b2")
-    views = {name: _matrix(each) if name in shared else each.view for name, each in problem.inputs.items()}
+    views = {name: only_matrix(each) if name in shared else each.view for name, each in problem.inputs.items()}
     addresses = [each.address for each in views.values()]
     d = [views.pop(f"d{index}") for index in range(len(problem.d))]
-    c = [_matrix(each) if instance.cuts_rows else each.view for each in problem.outputs[0]]
+    c = [only_matrix(each) if instance.cuts_rows else each.view for each in problem.outputs[0]]
     options: dict[str, Any] = {"alpha": case.alpha, "beta": case.beta, "tf32": instance.types.input.name == "tf32"}
     options |= {"c": c if len(c) > 1 else c[0], "d": d, "epilogue": instance.epilogue.text, **views}
     dispatch, values = parts_of(GroupedGemm(**options, specs=instance, impl=instance.name))

@@ -54,5 +54,5 @@ def grouped_case(instance: GemmInstance, device: Device, random: Random) -> Grou
 
 def grouped_spec(spec: dict[str, Any], random: Random) -> dict[str, Any]:
     """One near `spec`, which need not be legal."""
-    groups = random.choice("mmk")
+    groups = random.choice(("m", "m", "k", "list"))
     return gemm_spec(spec, random) | {"groups": groups, "index": random.choice(INDICES) if groups == "m" else "none"}

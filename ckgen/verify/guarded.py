@@ -83,6 +83,12 @@ class Guarded:
         return values, bool(np.array_equal(image, self._image))
 
 
+def only_matrix(batch: Guarded) -> View:
+    """With two axes."""
+    form = batch.view.form
+    return batch.view._replace(form=form._replace(shape=form.shape[1:], strides=form.strides[1:]))
+
+
 def _padding(style: str, length: int, item_size: int) -> Padding:
     vector = ALIGNMENT // item_size
     aligned = Padding(0, vector, vector * (length % vector == 0), vector)

@@ -9,11 +9,13 @@ from ckgen.errors import DeviceError, Unsupported
 from ckgen.operations import OPERATIONS, load
 from ckgen.runtime.device import Device
 from ckgen.spec.instance import Instance
-from ckgen.verify import draws, grouped_draws
+from ckgen.verify import draws
 from ckgen.verify.gemm import check_gemm
 from ckgen.verify.gemm_cases import gemm_cases
 from ckgen.verify.grouped import check_grouped
 from ckgen.verify.grouped_cases import grouped_cases
+from ckgen.verify.grouped_draws import grouped_case, grouped_spec
+from ckgen.verify.lists import check_list, drawn_list, list_cases
 from ckgen.verify.trsm import check_trsm
 from ckgen.verify.trsm_cases import trsm_cases
 
@@ -27,7 +29,12 @@ class Suite:
 
 
 GEMM = Suite(gemm_cases, check_gemm, draws.gemm_case, draws.gemm_spec)
-GROUPED = Suite(grouped_cases, check_grouped, grouped_draws.grouped_case, grouped_draws.grouped_spec)
+GROUPED = Suite(
+    lambda each, device: list_cases(each) if each.takes_lists else grouped_cases(each, device),
+    lambda each, device, case: (check_list if each.takes_lists else check_grouped)(each, device, case),
+    lambda each, device, random: drawn_list(each, random) if each.takes_lists else grouped_case(each, device, random),
+    grouped_spec,
+)
 TRSM = Suite(trsm_cases, check_trsm, draws.trsm_case, draws.trsm_spec)
 
 

@@ -3,6 +3,7 @@
 
 #include "planner/gemm.h"
 #include "planner/plan_grouped.h"
+#include "planner/plan_list.h"
 
 namespace ckgen {
 
@@ -15,7 +16,7 @@ struct GroupedGemm {
     GroupedCall outline = begin(call, plan);
     outline.raster_height = call.raster_height;
     outline.persistent_clusters = call.persistent_clusters;
-    plan_grouped(kernel, gpu, outline, plan);
+    kernel.takes_lists ? plan_list(kernel, gpu, outline, plan) : plan_grouped(kernel, gpu, outline, plan);
   }
 
   // The groups' sizes change from call to call, so only their count and their total are in it. Nor are the rows that
@@ -23,8 +24,11 @@ struct GroupedGemm {
   static void write_key(const Signature& signature, const Call& call, KeyWriter writer) {
     const auto offer = [&](int rank, bool is_transposed) {
       writer.offer(rank, [&](Text key) {
-        key << "grouped along " << (call.cuts_rows ? "m " : "k ") << (call.gather.limit ? "gather " : "")
-            << (call.scatter.limit ? "scatter " : "");
+        key << "grouped along "
+            << (call.list_sides  ? "a list "
+                : call.cuts_rows ? "m "
+                                 : "k ")
+            << (call.gather.limit ? "gather " : "") << (call.scatter.limit ? "scatter " : "");
         Gemm::write_facing(signature, call, is_transposed, key);
       });
     };

@@ -9,6 +9,7 @@ namespace ckgen {
 struct GroupedKernel : GemmKernel {
   // Whether its groups are along m, and not along k.
   i32 cuts_rows;
+  i32 takes_lists;
   i32 gathers;
   i32 scatters;
   // Of a box of A at the end of a group.
@@ -24,6 +25,9 @@ struct GroupedCall : GemmCall {
   Indices gather;
   Indices scatter;
   i32 cuts_rows;
+  // Of a list, the sums of its problems' m * n and m + n: see plan_list.h.
+  i64 list_elements;
+  i64 list_sides;
 };
 
 }  // namespace ckgen

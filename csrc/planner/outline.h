@@ -81,6 +81,7 @@ inline void write_outline(const GroupedCall& from, GroupedCall& to) {
   outliner.indices(from.gather, to.gather);
   outliner.indices(from.scatter, to.scatter);
   to.cuts_rows = from.cuts_rows;
+  to.list_elements = from.list_elements, to.list_sides = from.list_sides;
 }
 
 inline void write_outline(const TrsmCall& from, TrsmCall& to) {

@@ -15,6 +15,11 @@ CKGEN_OPERATION(gemm, Gemm)
 CKGEN_OPERATION(grouped_gemm, GroupedGemm)
 CKGEN_OPERATION(trsm, Trsm)
 
+extern "C" i64 ckgen_write_list(const GroupedKernel* kernel, const Gpu* gpu, const GroupedCall* list,
+                                const GemmCall* calls, ListEntry* entries) {
+  return write_list(*kernel, *gpu, *list, calls, entries);
+}
+
 extern "C" int ckgen_enqueue_gemm(const u64* message) { return enqueue<GemmCall>(message); }
 extern "C" int ckgen_enqueue_grouped_gemm(const u64* message) { return enqueue<GroupedCall>(message); }
 

@@ -31,6 +31,17 @@ struct GroupedTmaArguments : TmaArguments {
   Groups groups;
 };
 
+// One problem of a list, with a grid of its own whose items follow those of the problems before it.
+struct ListEntry : GemmArguments {
+  u32 first_item;
+  u32 items_of_list;
+};
+
+struct ListArguments {
+  char* entries;
+  u32 count;
+};
+
 // The lines of a ragged tensor map's window, and so the most of a box: see tile/ragged.h.
 constexpr int kRaggedLines = 256;
 

@@ -19,7 +19,7 @@ def forms_for(target):
     """By pipeline, axis and index. Those with indices have D operands too, which the scatter moves."""
     found = defaultdict(list)
     for instance in load_catalogue(None, [target]).instances:
-        for kind in (("m", "none"), ("m", "both"), ("k", "none")) if instance.op == "gemm" else ():
+        for kind in (("m", "none"), ("m", "both"), ("k", "none"), ("list", "none")) if instance.op == "gemm" else ():
             if form := grouped(instance, *kind):
                 ending = form.types._replace(d=(form.types.output,) * 2), parse_epilogue("acc * d0 + d1")
                 found[form.pipeline, *kind].append(form.with_ending(*ending) if form.scatters else form)
@@ -40,6 +40,7 @@ def pytest_generate_tests(metafunc):
         wanted = {"gfx942": ["multistage"], "gfx950": ["pingpong"], "gfx1100": ["staged"], "sm90a": ["wgmma", "tma"]}
         kinds = {target: forms_for(target) for target in LEADERS if target.name in wanted}
         forms = [largest(own[each, "m", "both"]) for target, own in kinds.items() for each in wanted[target.name]]
+        forms += [largest(own["pingpong", "list", "none"]) for target, own in kinds.items() if target.name == "gfx942"]
     name = "amd_form" if "amd_form" in metafunc.fixturenames else "form"
     forms = [each for each in forms if each.target.is_amd or name == "form"]
     metafunc.parametrize(name, forms, ids=lambda each: each.name)

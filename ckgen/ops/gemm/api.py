@@ -27,7 +27,7 @@ Indices = Mapping[str, Any] | None  # a grouped call's int32 arrays, by name
 _LARGEST = sys.float_info.max
 
 
-def _d_view(operand: Any, name: str, place: str) -> View:
+def d_view(operand: Any, name: str, place: str) -> View:
     if isinstance(operand, int | float):
         if place != HOST:
             raise Error(f"{name} is a number. Write it into the epilogue, or pass an array on {place}.")
@@ -72,7 +72,7 @@ def prepare(
     """The first views are the outputs', of which those that are missing are allocated."""
     views = [view_of(a, "a"), view_of(b, "b"), *(() if b2 is None else [view_of(b2, "b2")])]
     place = views[0].form.place
-    operands = [_d_view(operand, f"d{index}", place) for index, operand in enumerate(d_operands(d))]
+    operands = [d_view(operand, f"d{index}", place) for index, operand in enumerate(d_operands(d))]
     alpha, beta = scalar_of(alpha, "alpha", place), scalar_of(beta, "beta", place)
     request = GemmRequest(
         views[0].form,

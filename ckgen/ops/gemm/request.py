@@ -76,7 +76,7 @@ def check_options(request: GemmRequest) -> None:
             raise Error(f"{name} is {quoted(getattr(request, name))}. Use {remedy}.") from None
 
 
-def _input_type(request: GemmRequest, device: Device) -> DType:
+def _input_type(request: GemmRequest, device: Device, with_groups: bool = False) -> DType:
     target, usable = device.target, device.target.input_types
     dtype = request.a.dtype("a", usable)
     for name, form in (("b", request.b), ("b2", request.b2)):
@@ -93,14 +93,14 @@ def _input_type(request: GemmRequest, device: Device) -> DType:
         return dtype
     named = instances_named(request.impl, request.source, device.target) if request.impl else ()
     # tf32=True allows the shortcut, where the target and the specs have it. It does not demand it.
-    if not instances_of_type(named or request.source, device, DTYPES["tf32"], bool(request.offsets)):
+    if not instances_of_type(named or request.source, device, DTYPES["tf32"], with_groups):
         return dtype
     if named and not request.tf32:
         raise Unsupported(f"tf32 is False, and {request.impl} truncates its inputs to tf32. Pass tf32=True.")
     return DTYPES["tf32"] if request.tf32 else dtype
 
 
-def _unit_axes(form: Form) -> set[int]:
+def unit_axes(form: Form) -> set[int]:
     """Along an extent of one, any stride is a unit stride."""
     return {axis for axis in (-2, -1) if 1 in (form.strides[axis], form.shape[axis]) or not form.size}
 
@@ -109,14 +109,14 @@ def _require_like_b(b2: Form, b: Form) -> None:
     if b2.shape != b.shape:
         raise Error(f"b2 has shape {b2.shape}, and b has {b.shape}. Make them equal.")
     b2.require_unit_stride("b2")
-    if len(b.shape) > 1 and not _unit_axes(b2) & _unit_axes(b):
+    if len(b.shape) > 1 and not unit_axes(b2) & unit_axes(b):
         raise Unsupported(
             f"b2 has strides {b2.strides} and b has {b.strides} (in elements), so their unit strides are on different "
             "axes. Copy one into the other's memory order."
         )
 
 
-def _require_broadcast(form: Form, name: str, c: Form) -> None:
+def require_broadcast(form: Form, name: str, c: Form) -> None:
     if len(form.shape) > max(len(c.shape), 3) or not broadcasts_to(form.shape, c.shape):
         raise Error(
             f"{name} has shape {form.shape}, which does not broadcast to c's {c.shape}. "
@@ -163,14 +163,15 @@ def _matrix(form: Form) -> Any:
 
 
 def call_of(
-    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], record: str = "GemmCall"
+    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], into: Any = None
 ) -> tuple[Any, list[Slot]]:
-    """`forms` are those of one launch, in the order of the slots."""
+    """`forms` are those of one launch, in the order of the slots. `into` is a struct to fill, or None for a new one."""
     matrices = {name: _matrix(form) for name, form in forms.items()}
     a, b, c = matrices["a"], matrices["b"], matrices[outputs[0]]
     d = tuple(matrices[name] for name in OPERANDS if name in forms)
     extents = *forms[outputs[0]].as_batch().shape, forms["a"].shape[-1]
-    call = struct(record)(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
+    call = struct("GemmCall")() if into is None else into
+    call.__init__(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
     # With no b2, a gated instance is refused for its epilogue, and not passed over as one of another layout.
     call.b2 = matrices.get("b2", b)
     if len(outputs) > 1:
@@ -239,13 +240,17 @@ def device_of(request: GemmRequest, others: Mapping[str, Form]) -> Device:
 
 
 def checked_product(
-    request: GemmRequest, device: Device, product: Product, require_operand: Callable[[Form, str, Form], None]
+    request: GemmRequest,
+    device: Device,
+    product: Product,
+    require_operand: Callable[[Form, str, Form], None],
+    with_groups: bool = False,
 ) -> tuple[Types, Epilogue, dict[str, Form]]:
     """The forms are by name, the outputs first. `require_operand` takes a D operand, its name and c."""
-    dtype, d = _input_type(request, device), dict(zip(OPERANDS, request.d, strict=False))
+    dtype, d = _input_type(request, device, with_groups), dict(zip(OPERANDS, request.d, strict=False))
     if request.b2:
         _require_like_b(request.b2, request.b)
-    epilogue = _epilogue(request, instances_of_type(request.source, device, dtype, bool(request.offsets)))
+    epilogue = _epilogue(request, instances_of_type(request.source, device, dtype, with_groups))
     outputs = output_forms(request.c, request.out_dtype, epilogue, product, request.a.place, dtype, device.target)
     if request.beta != 0 and not any(request.c[:1]):
         raise Error("beta is not 0, and there is no c to scale. Pass c, or leave beta out.")
@@ -261,7 +266,7 @@ def dispatch_gemm(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dispat
     device = device_of(request, {})
     _input_type(request, device)  # a wrong type is the first thing to say
     product = product_of(request.a, request.b)
-    types, epilogue, forms = checked_product(request, device, product, _require_broadcast)
+    types, epilogue, forms = checked_product(request, device, product, require_broadcast)
     outputs = list(forms)[: len(epilogue.outputs)]
     # Matrices with one batch axis at most go as they are, since tuning databases know them by those strides.
     if product.rows and product.columns and all(len(form.shape) <= 3 for form in forms.values()):

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ckgen.arrays.libraries import in_place_view, output_view
+from ckgen.arrays.libraries import in_place_view, mark_written, output_view
 from ckgen.arrays.torch_arrays import never_compiled
 from ckgen.dispatch.catalogues import source_of
 from ckgen.dispatch.chooser import Chooser
-from ckgen.dispatch.operation import Operation
+from ckgen.dispatch.operation import Operation, Profile
+from ckgen.errors import Unsupported
 from ckgen.ops.gemm.api import Caller, d_operands, outputs_of, prepare, result_of
 from ckgen.ops.grouped.indices import NAMES
+from ckgen.ops.grouped.list_call import ListCall, is_list
 from ckgen.ops.grouped.request import dispatch_grouped
 
 _CALLER = Caller(Chooser, dispatch_grouped)
@@ -45,7 +47,17 @@ def grouped_gemm(
     With `b` of (groups, k, n) they cut m, and `c` is (m, n); its rows past the last end are left as they are. Row i
     of the product then takes row `gather[i]` of `a`, and goes to row `scatter[i]` of `c`. With `b` of (k, n) they
     cut k, and `c` is (groups, m, n). A D operand with three axes is the group's own.
+
+    With lists as `a` and `b`, and None as `offsets`, it runs their unrelated problems in one launch and returns a list.
     """
+    if is_list(a):
+        listed = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
+        call = ListCall(a, b, c, b2, alpha, beta, d, listed, _given(offsets, gather, scatter))
+        call.dispatch.run(call.views, call.values)
+        call.dispatch.wait(call.views[0])
+        for output in call.outputs:
+            mark_written(output)
+        return call.result
     options = out_dtype, epilogue, tf32, split_k, impl, device
     return _CALLER.gemm(a, b, c, b2, alpha, beta, d, specs, options, _given(offsets, gather, scatter))
 
@@ -76,6 +88,12 @@ class GroupedGemm(Operation):
         device: str = "auto",
     ) -> None:
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
+        self._list = None
+        if is_list(a):
+            self._list = call = ListCall(a, b, c, b2, alpha, beta, d, options, _given(offsets, gather, scatter))
+            self._views, self._values = call.views, call.values
+            super().__init__(call.dispatch, call.inputs, call.outputs, call.result)
+            return
         outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
         self._arguments, self._indices = (a, b, b2, alpha, beta, d, *options), _given(offsets, gather, scatter)
         request, dispatch, self._views, self._values = prepare(
@@ -86,6 +104,16 @@ class GroupedGemm(Operation):
         inputs = [a, b, b2, alpha, beta, *d, *self._indices.values()]
         super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
 
+    def profile(self) -> Profile:
+        """Times the selected instance on copies of the arrays, with the offsets that they hold now."""
+        if self._list and not self._dispatch.device.is_emulated:
+            raise Unsupported("profile() does not take a list of problems. Time run() in a graph instead.")
+        return super().profile()
+
     def _prepare_again(self) -> None:
+        if call := self._list:
+            call.look_again()
+            self._views, self._values = call.views, call.values
+            return
         outputs = outputs_of(self._result, output_view)
         _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments, indices=self._indices)

@@ -11,6 +11,7 @@ from ckgen.ops.gemm.request import GemmRequest, call_of, checked_product, device
 from ckgen.ops.gemm.shapes import Product, broadcasts_to
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.indices import NAMES, HostDispatch, require_indices
+from ckgen.runtime.abi import struct
 from ckgen.spec.gemm.instance import INDICES
 
 _MOST_ROWS = (1 << 31) - 1
@@ -81,24 +82,28 @@ def _require_own_or_shared(form: Form, name: str, sizes: _Sizes) -> None:
         )
 
 
+def require_whole_k(request: GemmRequest) -> None:
+    if request.split_k not in (None, 1):
+        raise Unsupported(f"split_k is {request.split_k}, and a grouped product does not split K. Leave it out.")
+
+
 def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dispatch:
     """Its slots are those of `dispatch_gemm`, then offsets, and then gather and scatter if it has them."""
     if request.offsets is None:
-        raise Error("offsets is None. Pass an int32 array of each group's end.")
+        raise Error("offsets is None. Pass an int32 array of each group's end, or lists as a and b.")
     indices = {name: form for name in NAMES if (form := getattr(request, name))}
     device = device_of(request, indices)
     for name, form in indices.items():
         require_indices(form, name)
-    if request.split_k not in (None, 1):
-        raise Unsupported(f"split_k is {request.split_k}, and a grouped product does not split K. Leave it out.")
+    require_whole_k(request)
     sizes = _sizes(request, request.offsets.size)
     product = _GroupedProduct((sizes.groups,) if sizes.axis == "k" else (), (sizes.rows_of_c,), (sizes.n,))
     types, epilogue, forms = checked_product(
-        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes)
+        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), with_groups=True
     )
 
     outputs = list(forms)[: len(epilogue.outputs)]
-    call, slots = call_of(request, forms, outputs, "GroupedCall")
+    call, slots = call_of(request, forms, outputs, struct("GroupedCall")())
     call.batch, call.m, call.cuts_rows = sizes.groups, sizes.m, sizes.axis == "m"
     records = {"offsets": call.ends, "gather": call.gather, "scatter": call.scatter}
     limits = {"offsets": getattr(call, sizes.axis), "gather": request.a.shape[0], "scatter": sizes.rows_of_c}

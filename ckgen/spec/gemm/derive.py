@@ -20,9 +20,13 @@ PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
     "multistage": multistage.derive,
     "cpasync": cpasync.derive,
 }
-_ALONG_K = ("staged", "pingpong", "multistage", "wgmma", "tma")
-# The skinny pipeline's wide loads take K to start on a whole vector.
-_GROUPED_PIPELINES = {"k": _ALONG_K, "m": (*_ALONG_K, "skinny")}
+_BY_BLOCKS = ("staged", "pingpong", "multistage")
+# The skinny pipeline's wide loads take K to start on a whole vector. A list's problems have no tensor maps.
+_GROUPED_PIPELINES = {
+    "m": (*_BY_BLOCKS, "wgmma", "tma", "skinny"),
+    "k": (*_BY_BLOCKS, "wgmma", "tma"),
+    "list": (*_BY_BLOCKS, "skinny", "cpasync"),
+}
 
 
 def _substitutes(dtype: DType, target: Target) -> Iterator[DType]:
@@ -77,8 +81,10 @@ def _completed(dtype: Types, epilogue: Epilogue) -> Types:
 
 def _require_groups(choice: Choice) -> None:
     if choice.pipeline not in _GROUPED_PIPELINES[choice.groups_along]:
-        rule = f"pipeline {choice.pipeline} takes no groups along {choice.groups_along}."
+        rule = f"pipeline {choice.pipeline} does not take groups: {choice.groups_along}."
         raise Illegal("pipeline", rule, pipeline=["staged"])
+    if choice.takes_lists and choice.scheduler not in (None, GemmInstance.scheduler):
+        raise Illegal("scheduler", f"scheduler {choice.scheduler}: a list has a block for each tile.", scheduler=[None])
     if choice.index != "none" and not choice.cuts_rows:
         raise Illegal("index", f"index {choice.index} is for groups along m.", index=["none"])
     if choice.cuts_rows and choice.layout[2] == "C":

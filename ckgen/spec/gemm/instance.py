@@ -11,7 +11,15 @@ from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
 from ckgen.spec.epilogue import OPERANDS, Epilogue
 from ckgen.spec.fields import Grid, Shape, Tile
-from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS, K_GROUP_SCHEDULER, REDUCE, ROW_GROUP_SCHEDULERS, Part, Parts
+from ckgen.spec.gemm.parts import (
+    BLOCK_SCHEDULERS,
+    K_GROUP_SCHEDULER,
+    LIST_SCHEDULER,
+    REDUCE,
+    ROW_GROUP_SCHEDULERS,
+    Part,
+    Parts,
+)
 from ckgen.spec.gemm.shared import Buffers, SharedLayout, staged_rows
 from ckgen.spec.gemm.subtile import fitted_subtile, widest_subtile
 from ckgen.spec.instance import Instance, Signature, register_limit
@@ -79,12 +87,16 @@ class Product:
     layout: str
     tile: Tile
     epilogue: Epilogue
-    groups_along: str = ""  # m or k, if it has groups
+    groups_along: str = ""  # m, k or list, if it has groups
     index: str = INDICES[0]
 
     @property
     def cuts_rows(self) -> bool:
         return self.groups_along == "m"
+
+    @property
+    def takes_lists(self) -> bool:
+        return self.groups_along == "list"
 
     @property
     def gathers(self) -> bool:
@@ -188,6 +200,8 @@ class GemmInstance(Product, Instance):
     @property
     def schedulers(self) -> tuple[Part, ...]:
         """Each wraps the next."""
+        if self.takes_lists:
+            return (LIST_SCHEDULER,)
         if self.cuts_rows:
             return (ROW_GROUP_SCHEDULERS[self.parts.kernel],)
         return (K_GROUP_SCHEDULER, self.parts.scheduler) if self.groups_along else (self.parts.scheduler,)
@@ -195,6 +209,8 @@ class GemmInstance(Product, Instance):
     @property
     def arguments(self) -> str:
         """The struct that its main kernel takes."""
+        if self.takes_lists:
+            return "ListArguments"
         dense = self.parts.kernel.arguments
         return f"Grouped{dense.removeprefix('Gemm')}" if self.groups_along else dense
 
@@ -297,7 +313,7 @@ class GemmInstance(Product, Instance):
     def name(self) -> str:
         dtype, output, *_ = self.types
         indices = ["gather"] * self.gathers + ["scatter"] * self.scatters
-        words: list[object] = [self.op, *self.groups_along, *indices, dtype]
+        words: list[object] = [*filter(None, (self.op, self.groups_along)), *indices, dtype]
         words += [*([] if output == dtype else [output]), self.layout.lower(), self.pipeline]
         words += [self.tile, f"w{self.waves}", f"s{self.stages}", *self.pipeline_tags()]
         words += [self.scheduler] * (self.scheduler != GemmInstance.scheduler)

@@ -43,6 +43,7 @@ ROW_GROUP_SCHEDULERS = {
     WARP_SPECIALIZED_KERNEL: Part("gemm/scheduler/cluster_row_groups.h", "ClusterRowGroupScheduler"),
 }
 K_GROUP_SCHEDULER = Part("gemm/scheduler/k_groups.h", "KGroupScheduler")
+LIST_SCHEDULER = Part("gemm/scheduler/list.h", "ListScheduler")
 
 DIRECT_STORE = Part("gemm/epilogue/direct_store.h", "DirectStore")
 STAGED_STORE = Part("gemm/epilogue/staged_store.h", "StagedStore")

@@ -154,7 +154,9 @@ class GroupedFields(GemmFields):
     """A GEMM's fields, with the axis that the offsets cut."""
 
     groups: Annotated[
-        tuple[str, ...], alternatives(one_of("m", "k")), documented("The axis that offsets cut. Default: m.", "m", "k")
+        tuple[str, ...],
+        alternatives(one_of("m", "k", "list")),
+        documented("The axis that offsets cut, or list. Default: m.", "m", "k", "list"),
     ] = ("m",)
     index: Annotated[
         tuple[str, ...],

@@ -44,4 +44,12 @@ CKGEN_DEVICE const Arguments& reloaded_arguments(const Arguments&) {
   return *(const Arguments*)segment;
 }
 
+// Likewise for what lies in global memory and does not change during a launch, which scalar loads can then read.
+template <class T>
+CKGEN_DEVICE const T& reloaded_constant(const T& value) {
+  auto address = (const __attribute__((address_space(4))) T*)&value;
+  asm volatile("" : "+s"(address));
+  return *(const T*)address;
+}
+
 }  // namespace ckgen

@@ -32,5 +32,9 @@ template <class Arguments>
 inline const Arguments& reloaded_arguments(const Arguments& arguments) {
   return arguments;
 }
+template <class T>
+inline const T& reloaded_constant(const T& value) {
+  return value;
+}
 
 }  // namespace ckgen

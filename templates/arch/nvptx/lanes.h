@@ -46,4 +46,11 @@ CKGEN_DEVICE const Arguments& reloaded_arguments(const Arguments& arguments) {
   return arguments;
 }
 
+// For what lies in global memory, and does not change during a launch.
+template <class T>
+CKGEN_DEVICE const T& reloaded_constant(const T& value) {
+  __builtin_assume(__isGlobal(&value));
+  return value;
+}
+
 }  // namespace ckgen

@@ -12,8 +12,8 @@
 
 namespace ckgen {
 
-template <class Config, class Scheduler, class MainLoop, class Subtile, class Store>
-CKGEN_DEVICE void block_kernel(const GemmArguments& arguments) {
+template <class Config, class Scheduler, class MainLoop, class Subtile, class Store, class Arguments>
+CKGEN_DEVICE void block_kernel(const Arguments& arguments) {
   using Accumulator = typename MainLoop::Accumulator;
   using Math = typename Config::Expression::Math;
   char* shared = shared_memory<Config::kSharedBytes>();

@@ -60,7 +60,7 @@ HOPPER = {"target": "sm90a", "pipeline": "wgmma", "tile": "64x64x64"}
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"pipeline": "tiny"}, "pipeline tiny takes no groups along m. Use staged"),
+        ({"pipeline": "tiny"}, "pipeline tiny does not take groups: m. Use staged"),
         ({"groups": "k", "index": "gather"}, "index gather is for groups along m. Use none"),
         ({"layout": "RCC"}, "Use RCR"),
         ({"layout": "CCR", "index": "gather"}, "gather takes a row-major A. Use RCR"),
