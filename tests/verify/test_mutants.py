@@ -47,7 +47,12 @@ MUTANTS = {
     **{f"raster group ignored, {spec}": (spec, *NO_GROUP_OFFSET) for spec in ("pingpong", "tiny", "multicast", "f64")},
     **{f"partial raster group taken as full, {spec}": (spec, *NO_PARTIAL_GROUP) for spec in ("staged", "wgmma")},
     "dies' shares overlap": ("staged", "scheduler/block.h", " + min(die, grid.items - share * grid.dies.value)", ""),
-    "a cluster stops after two tiles": ("wgmma", KERNEL, "write(args, scalars,", "if (turn < 2) write(args, scalars,"),
+    "a cluster stops after two tiles": (
+        "wgmma",
+        KERNEL,
+        "write(args, scalars, accumulator, own",
+        "if (turn < 2) write(args, scalars, accumulator, own",
+    ),
     "a block stops after one tile": ("persistent", "kernel/block.h", "!Scheduler::kIsPersistent", "true"),
     "the other warpgroup's phases miscounted": ("ping-pong", "ring.h", "(stage + steps) / kStages & 1", "0"),
     # Edges.
@@ -55,8 +60,8 @@ MUTANTS = {
     "a column past the end is stored": (
         "staged",
         "epilogue/staging.h",
-        "column < work.columns,",
-        "column <= work.columns,",
+        "work.rows && column < work.columns,",
+        "work.rows && column <= work.columns,",
     ),
     "a lane stores past the end": ("f64", "direct_store.h", "down < work.rows - row", "down <= work.rows - row"),
     "the edge's map is not used": ("wgmma", "tma_tile.h", "[index].edge", "[index].whole"),
@@ -80,8 +85,8 @@ MUTANTS = {
     "only the consumers see that alpha is zero": (
         "wgmma",
         KERNEL,
-        "if (value_of",
-        "if (args.gemm.alpha.data && value_of",
+        "== 0) return;  // as the consumers decide",
+        "== 0 && args.gemm.alpha.data) return;",
     ),
     "beta is lost": ("wgmma", "epilogue.h", "&& scalars.beta != 0", "&& false"),
     "a subtile is taken for another": ("wgmma", "epilogue.h", "index <= kMiddle", "index < kMiddle"),

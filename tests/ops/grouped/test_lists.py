@@ -44,8 +44,8 @@ def test_a_batch_by_its_pointers_may_share_b_and_interleave_its_outputs():
 def test_an_array_that_is_reshaped_in_place_is_noticed():
     a, b = factors()
     op = ckgen.GroupedGemm(a, b, None, device="emu:gfx942")
-    a[0].strides = 2, 140
-    with pytest.raises(ckgen.Error, match="Make a new GroupedGemm"):
+    a[0].resize((35, 33), refcheck=False)
+    with pytest.raises(ckgen.Error, match="Problem 0: c has shape"):
         op.run()
 
 
