@@ -47,6 +47,8 @@ def sample(instances):
         return -size, each.op == "trsm" and -each.dtype.size, each.target.name == TIGHTEST[0]  # the quickest to build
 
     def kind(each):
+        if each.op == "grouped_gemm":
+            return each.op  # its main loops are the dense ones
         family = is_amd_gemm(each) and each.target.family
         return each.op, each.pipeline, family, getattr(each, "copies_directly", False)
 
