@@ -39,6 +39,8 @@ void move_box(const BoxCopy& copy, char* shared, bool is_store) {
     const int bytes = !is_inside ? 0 : left < map.line_bytes ? int(left) : map.line_bytes;
     char* global =
         map.address + batch * map.strides[1] + row * map.strides[0] + i64(copy.corner[0]) * map.element_bytes;
+    // To fill with zeros, TMA may read at the map's own address.
+    if (!is_store && bytes < int(map.line_bytes) && !check_global(map.address, 1, 16, false)) return;
     if (bytes && !check_global(global, bytes, 16, is_store)) return;
     for (int at = 0; at < int(map.line_bytes); at += 16) {
       char* chunk = shared + (swizzled(copy.shared + line * map.line_bytes + at, map.line_bytes) - copy.shared);

@@ -29,22 +29,41 @@ inline f64 dense_cycles(const GemmProblem& problem) {
   return problem.kernel.is_warp_specialized ? TmaLaunch{problem, 1, {}}.cycles() : tiled_cycles(problem, 1);
 }
 
+// The next two are from an H100. Memory gives longer runs of K a little faster, but a whole line of zeros past K takes
+// TMA as long as many loads.
+inline f64 depth_slowdown(const GemmProblem& problem) {
+  constexpr f64 kPerRun = 0.04, kLoadsPerFill = 8;
+  const GemmKernel& kernel = problem.kernel;
+  const i64 line = 8 * kLineBytes / kernel.b.bits, loaded = round_up(problem.args.k, line);
+  if (!kernel.is_warp_specialized || loaded == 0) return 1;
+  return 1 + kPerRun * f64(line) / kernel.tile_k +
+         kLoadsPerFill * f64(round_up(problem.args.k, kernel.tile_k) - loaded) / f64(loaded);
+}
+
+// The producer's copies keep up only with a tile that is half again as wide as it is high.
+inline f64 gather_slowdown(const GroupedKernel& kernel) {
+  if (!kernel.is_warp_specialized || !kernel.gathers) return 1;
+  return max(1.0, 1.5 * kernel.tile_m / (kernel.tile_n * kernel.b.buffers));
+}
+
 inline f64 row_group_cycles(const GemmProblem& problem, const GroupedKernel& kernel) {
-  constexpr f64 kShortTileShare = 0.6;  // of a whole tile's time, since it loads all of B
   constexpr f64 kExposed = 0.25;
   const ExpectedGroups groups(problem.args.m, problem.batch);
   const i64 height = kernel.tile_m * kernel.cluster_m;
-  f64 tiles = groups.tiles(height);
+  const f64 tiles = groups.tiles(height);
   // Every tile is two halves, but for the short ones.
-  if (kernel.short_rows) tiles -= (2 * tiles - groups.tiles(kernel.short_rows)) * (1 - kShortTileShare);
+  const f64 shorts = kernel.short_rows ? 2 * tiles - groups.tiles(kernel.short_rows) : 0;
+  // A short tile runs apart from its group's others, and so reads the weights again.
+  const f64 reads = groups.filled + shorts * power(1 - 1 / groups.mean, height);
 
   GemmProblem dense = problem;
   dense.batch = 1;
   dense.args.m = i32(min<f64>(max(1.0, tiles + 0.5), f64(kLargestExtent / height))) * i32(height);
-  const f64 weights = dense.bytes_of_b() * (problem.args.b.batch_stride ? groups.filled : 1);
+  const f64 weights = dense.bytes_of_b() * (problem.args.b.batch_stride ? reads : 1) * depth_slowdown(problem);
   const f64 rows =
       f64(problem.args.m) * (f64(problem.args.k) * kernel.a.bits / 8 + f64(problem.args.n) * problem.out_bytes());
-  return partly_hidden(dense_cycles(dense), (weights + rows) / problem.gpu.memory_bytes_per_cycle, kExposed);
+  return partly_hidden(dense_cycles(dense) * gather_slowdown(kernel),
+                       (weights + rows) / problem.gpu.memory_bytes_per_cycle, kExposed);
 }
 
 inline f64 k_group_cycles(GemmProblem problem) {

@@ -7,15 +7,14 @@
 
 namespace ckgen {
 
-// A ragged map starts kRaggedLines lines before its matrix, and a gathering producer counts a line's bytes in 32 bits.
-constexpr i64 kLongestGroupedLineBytes = 1 << 24;
+// A gathering producer counts a row's bytes in 32 bits.
+constexpr i64 kLongestGatheredRowBytes = 1ll << 31;
 
-// Makes the launch's last map a ragged one: see tile/ragged.h.
-inline void make_ragged(Launch& launch) {
+// Gives the launch's last map a third axis that picks the line at which the second starts: see operand/tma_tile.h.
+// The map's address must stay inside the matrix, since TMA may read there when it fills with zeros.
+inline void slide_along_lines(Launch& launch) {
   MapRecipe& map = launch.maps[launch.map_count - 1];
-  map.address.stand_in -= kRaggedLines * map.strides[0];
-  map.extents[2] = map.extents[1] + 1;
-  map.extents[1] = kRaggedLines;
+  map.extents[2] = map.extents[1];
   map.strides[1] = map.strides[0];
 }
 
@@ -48,31 +47,26 @@ class GroupedPlanner {
     add_launch(plan_, kEntryGemm, geometry, GroupedArguments{problem_.args, groups_});
   }
 
-  static bool has_short_lines(const Tensor& tensor) {
-    return max(tensor.matrix.row_stride, tensor.length) < kLongestGroupedLineBytes / tensor.element_bytes;
-  }
-
   // A repack would read every group's weights, and the rows past the last end.
   bool suits_tma(const GemmOperands& operands) const {
     for (int i = 0; i < operands.count; ++i) {
       const GemmOperand& operand = operands.at[i];
-      if (!operand.needs_copy() && has_short_lines(operand.as_loaded())) continue;
-      refuse(plan_) << operand.name << " has lines that do not start on " << kChunkBytes << " bytes or are "
-                    << kLongestGroupedLineBytes << " bytes apart, and TMA cannot load those. "
-                    << "Align it, or use the staged pipeline.";
+      if (!operand.needs_copy()) continue;
+      refuse(plan_) << operand.name << " has lines that do not start on " << kChunkBytes
+                    << " bytes, or that TMA cannot step through. Align it, or use the staged pipeline.";
       return false;
     }
-    return true;
+    const i64 row_bytes = max<i64>(problem_.args.a.row_stride, problem_.args.k) * kernel_.a.bits / 8;
+    if (!kernel_.gathers || row_bytes < kLongestGatheredRowBytes) return true;
+    refuse(plan_) << "a has rows of " << row_bytes << " bytes, which are too long to gather. Use the staged pipeline.";
+    return false;
   }
 
   GroupedTmaArguments arguments_for(const GemmOperands& operands) const {
     GroupedTmaArguments arguments{tma_arguments(problem_, operands, {bool(kernel_.gathers), false}, 1), groups_};
     if (!kernel_.cuts_rows) return arguments;
     arguments.edge_maps |= arguments.whole_maps & 1;
-    for (int i = 0; i < 2; ++i) {
-      if (!arguments.has_output_map[i] || (!kernel_.scatters && has_short_lines(output_tensor(problem_, i)))) continue;
-      arguments.has_output_map[i] = arguments.is_plain = false;
-    }
+    if (kernel_.scatters) arguments.has_output_map[0] = arguments.has_output_map[1] = arguments.is_plain = false;
     return arguments;
   }
 
@@ -81,17 +75,13 @@ class GroupedPlanner {
       if (!(arguments.whole_maps >> i & 1)) continue;
       const GemmOperand& operand = operands.at[i];
       add_map(launch, arguments, arguments.operands[i].whole, operand.as_loaded(), operand.kernel.box_lines);
-      if (!kernel_.cuts_rows) make_ragged(launch);
+      if (!kernel_.cuts_rows) slide_along_lines(launch);
       if (!(arguments.edge_maps >> i & 1)) continue;
       add_map(launch, arguments, arguments.operands[i].edge, operand.as_loaded(),
               i == 0 ? kernel_.edge_lines : last_lines(operand));
-      if (i == 0) make_ragged(launch);
     }
-    for (int i = 0; i < 2; ++i) {
-      if (!arguments.has_output_map[i]) continue;
-      add_output_map(launch, arguments, problem_, i);
-      if (kernel_.cuts_rows) make_ragged(launch);
-    }
+    for (int i = 0; i < 2; ++i)
+      if (arguments.has_output_map[i]) add_output_map(launch, arguments, problem_, i);
   }
 
   void plan_fed_by_tma() {

@@ -6,34 +6,26 @@ target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
 layout: [RCR, RRR]
-tile: [16x64x256, 32x128x128]
+tile: [16x64x128, 16x128x64, 32x128x128]
 ---
+# Prefill. A group's tiles are too few for clusters to pay.
 op: grouped_gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
 layout: [RCR, RRR]
-tile: 64x256x64
+tile: [128x128x64, 128x160x64]
+schedule: pingpong
 ---
-# Prefill. A cluster lies across, so that a group's end wastes no more than one tile.
+# With a long K.
 op: grouped_gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
 layout: [RCR, RRR]
 tile: 128x256x64
-cluster: 1x2
 ---
 # The weights' gradient, whose short K leaves much to the stores.
-op: grouped_gemm
-groups: k
-target: hopper
-pipeline: wgmma
-dtype: [f16, bf16]
-layout: CRR
-tile: 128x256x64
-cluster: 2x1
----
 op: grouped_gemm
 groups: k
 target: hopper
@@ -43,3 +35,11 @@ layout: CRR
 tile: 128x128x64
 cluster: 1x2
 schedule: pingpong
+---
+op: grouped_gemm
+groups: k
+target: hopper
+pipeline: wgmma
+dtype: [f16, bf16]
+layout: CRR
+tile: 128x256x64

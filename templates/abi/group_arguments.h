@@ -42,7 +42,4 @@ struct ListArguments {
   u32 count;
 };
 
-// The lines of a ragged tensor map's window, and so the most of a box: see tile/ragged.h.
-constexpr int kRaggedLines = 256;
-
 }  // namespace ckgen

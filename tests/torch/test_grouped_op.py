@@ -44,9 +44,10 @@ def along_k(a, b):
     return grouped_gemm(a.T, b, ints(ENDS))
 
 
-def layer(x, gate, up, bias, scale):
+def layer(x, gate, up, bias, scale, indices=None):
+    ends, gather, scatter = indices or map(ints, (ENDS, GATHER, SCATTER))
     options = {"epilogue": "silu(acc + d0) * acc2 * d1", "d": [bias, scale], "b2": up.mT}
-    return grouped_gemm(x, gate.mT, ints(ENDS), gather=ints(GATHER), scatter=ints(SCATTER), **options)[SCATTER[:12]]
+    return grouped_gemm(x, gate.mT, ends, gather=gather, scatter=scatter, **options)[scatter[:12]]
 
 
 def layer_in_torch(x, gate, up, bias, scale):
@@ -118,7 +119,8 @@ def test_second_derivatives(device):
 def test_torch_compile_traces_both_passes_with_no_break(device):
     inputs = leaves(*CALLS["layer"][2])
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor")
-    assert_same_with_gradients(compiled(*inputs), layer_in_torch(*inputs), inputs)
+    indices = [ints(each) for each in (ENDS, GATHER, SCATTER)]
+    assert_same_with_gradients(compiled(*inputs, indices), layer_in_torch(*inputs), inputs)
 
 
 def test_the_expert_layer_example_checks_itself(capsys):

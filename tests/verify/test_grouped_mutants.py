@@ -13,8 +13,8 @@ SPECS = {
     "indices": HOPPER | {"index": "both"},
 }
 MUTANTS = {
-    "a box is not clipped at its group's end, along m": ("m", "ragged.h", "min(max(count, 0), kRaggedLines)", "16"),
-    "a box is not clipped at its group's end, along k": ("k", "ragged.h", "min(max(count, 0), kRaggedLines)", "64"),
+    "a store runs on into the next group": ("m", "tma_store.h", "if (work.rows < kHeight)", "if (false)"),
+    "a tile runs on into the next group's K": ("k", "tma_tile.h", " - padding + line", " + line"),
     "the first group starts at its end": ("k", "k_groups.h", "work.group > 0 ? start : 0", "start"),
     "a wave forgets the groups before its own": ("m", "group_walk.h", "tiles = in_last_lane(tiles) + ", "tiles = "),
     "a short tile is skipped": (

@@ -10,7 +10,6 @@
 #include <hopper.h>
 
 #include "gemm/epilogue/staging.h"
-#include "tile/ragged.h"
 #include "tile/realign.h"
 
 namespace ckgen {
@@ -114,9 +113,7 @@ struct TmaStore {
     fence_async_proxy();
     wave_barrier();
     if (is_elected_lane())
-      store_box(args.outputs[output],
-                Config::kCutsRows ? ragged_corner(work.column, work.row, work.rows)
-                                  : Corner{work.column, work.row, work.group},
+      store_box(args.outputs[output], {work.column, work.row, Config::kCutsRows ? 0 : work.group},
                 shared_address(staged));
   }
 
@@ -125,9 +122,25 @@ struct TmaStore {
     buffer ^= kBufferBytes;
   }
 
+  // TMA would go on into the next group's rows.
+  template <int Output, class T>
+  CKGEN_DEVICE void write_last_rows(const WorkOf<Subtile>& work, const Pack<T, Subtile::kCount>& values) {
+    using Layout = Staging<Subtile, T>;
+    char* staged = put(values);
+    wave_barrier();
+    Layout::for_each_chunk(staged, Output ? args.gemm.out2 : args.gemm.out, work,
+                           [](int, bool is_inside, char* global, char* at) {
+                             store_if(is_inside, global, load<Words<typename Layout::Chunk>, kShared>(at));
+                           });
+    next_buffer();
+  }
+
   // All of the subtile that lies inside the matrix, and inside its group.
   template <int Output, class T>
   CKGEN_DEVICE void write_box(const WorkOf<Subtile>& work, const Pack<T, Subtile::kCount>& values) {
+    if constexpr (Config::kCutsRows) {
+      if (work.rows < kHeight) return write_last_rows<Output>(work, values);
+    }
     start_store(Output, work, put(values));
     next_buffer();
   }

@@ -7,7 +7,7 @@
 //   is_needed(work, warp)                                    whether the warp must multiply at all
 //
 // A dense scheduler gives every block at least one item, and cuts a tile short only where the matrix ends: the edge
-// maps and TMA's clipping of stores rely on that. Where groups cut it, ragged maps take their place (tile/ragged.h).
+// maps and TMA's clipping of stores rely on that. For groups, see operand/tma_tile.h and epilogue/tma_store.h.
 //
 //   start: initialise the mbarriers ─► publish them ─► block barrier ─► cluster barrier, if blocks share loads
 //   end:   if blocks share loads, the producer waits until every stage is empty. An arrival from another block

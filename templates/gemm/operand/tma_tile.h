@@ -6,14 +6,18 @@
 // A second buffer's rows follow the first's. The blocks that share a tile each load a part of every atom. Rows past the
 // matrix are not loaded: whatever lies in their place only reaches results that are never stored.
 //
-// Groups cut a tile's lines. The end of K must be zeros, so there every box has a ragged map. Zeros are slow to fill,
-// so the last rows of a group along m come in low boxes, as many as they need.
+// The last rows of a group along m come in low boxes, as many as they need, and the last box may run on into the next.
+//
+// Along k, a group's K must be padded with zeros. Its map has a third axis with the stride of a line, which puts the
+// second axis's 0 at the group's first line. TMA fills what lies before 0, so the padding goes first:
+//
+//   second axis   -40 … -1 │ 0 … 23 ┊ 24 … 87 │        a group of 88 lines, in tiles of 64
+//                  zeros   │ tile 0 ┊ tile 1  │ the next group
 #pragma once
 
 #include <hopper.h>
 
 #include "gemm/operand/operand.h"
-#include "tile/ragged.h"
 
 namespace ckgen {
 
@@ -75,9 +79,10 @@ struct TmaTile {
     const TensorMap* maps[kBuffers];
     int batches[kBuffers];
     int first, line;
-    int atoms;  // that this block loads, of each buffer
-    int bytes;  // that reach a stage, from all the blocks
-    int rows, k_end;
+    int atoms;             // that this block loads, of each buffer
+    int bytes;             // that reach a stage, from all the blocks
+    int rows;              // of a group along m, in the tile
+    int k_first, padding;  // of a group along k
 
     CKGEN_DEVICE Loader(const TmaArguments& args, const Work& work, int share) : line(share * Operand::kBoxLines) {
       const Source<Operand> source(args.gemm, work);
@@ -87,7 +92,9 @@ struct TmaTile {
       atoms = kContiguousK ? (inside > line ? kAtoms : 0) : (inside + kLineLength - 1) / kLineLength;
       const u32 lines = kCutsRows ? ceil_div<u32>(inside, Operand::kEdgeLines) * Operand::kEdgeLines : inside;
       bytes = kBuffers * (kContiguousK ? lines * kLineBytes * kAtoms : atoms * kAtomBytes);
-      if constexpr (kCutsRows || Config::kCutsK) rows = inside, k_end = work.k_first + work.k_length;
+      if constexpr (kCutsRows) rows = inside;
+      if constexpr (Config::kCutsK)
+        k_first = work.k_first, padding = (Config::kTileK - work.k_length % Config::kTileK) % Config::kTileK;
       CKGEN_UNROLL
       for (int buffer = 0; buffer < kBuffers; ++buffer) {
         const int index = !Operand::kIsA + buffer;
@@ -102,7 +109,7 @@ struct TmaTile {
       for (int row = line; row < rows; row += Operand::kEdgeLines) {
         CKGEN_UNROLL
         for (int atom = 0; atom < kAtoms; ++atom) {
-          const Corner corner = ragged_corner(k + atom * kLineLength, first + row, rows - row);
+          const Corner corner{k + atom * kLineLength, first + row, 0};
           const u32 to = tile + atom * kAtomBytes + row * kLineBytes;
           IsShared ? multicast_box(to, *maps[0], corner, barrier, blocks) : load_box(to, *maps[0], corner, barrier);
         }
@@ -120,7 +127,7 @@ struct TmaTile {
         CKGEN_UNROLL
         for (int buffer = 0; buffer < kBuffers; ++buffer) {
           const int along = atom * kLineLength, batch = batches[buffer];
-          const Corner corner = Config::kCutsK ? ragged_corner(first + along, k + line, k_end - k - line)
+          const Corner corner = Config::kCutsK ? Corner{first + along, k - k_first - padding + line, k_first}
                                 : kContiguousK ? Corner{k + along, first + line, batch}
                                                : Corner{first + along, k + line, batch};
           const u32 to = tile + offset(buffer * kRows, 0) + atom * kAtomBytes + line * kLineBytes;
