@@ -22,7 +22,17 @@ from ckgen.torch.backend.expressions import (
     scaled,
     text_of,
 )
-from ckgen.torch.backend.nodes import CONVERT, RESHAPES, are_equal, fake, is_contiguous, is_pointwise, is_view, mutates
+from ckgen.torch.backend.nodes import (
+    CONVERT,
+    RESHAPES,
+    are_equal,
+    fake,
+    is_contiguous,
+    is_pointwise,
+    is_reduction,
+    is_view,
+    mutates,
+)
 from ckgen.torch.backend.products import Operand, Product, Sizes, operand_of
 
 _MOST_OPERATORS = 40  # which also ends the search along a model's chain of residuals
@@ -190,6 +200,12 @@ def _is_stored_anyway(operand: Operand, nodes: frozenset[Node]) -> bool:
     return not is_pointwise(node)
 
 
+def _is_normalized(node: Node) -> bool:
+    """Whether a reduction reads it or its square, as that of a norm or a softmax does."""
+    passing = (user for user in node.users if user.target in (*_PASSING, torch.ops.aten.pow.Tensor_Scalar))
+    return any(map(is_reduction, node.users)) or any(map(_is_normalized, passing))
+
+
 def _activates(term: Term, inner: Term) -> bool:
     applied = (each for each in parts_of(term) if isinstance(each, Expression) and each.operator in _ACTIVATIONS)
     return any(inner in parts_of(argument) for each in applied for argument in each.arguments)
@@ -214,6 +230,10 @@ def _objection(fusion: Fusion) -> str:
     biases = [each.bias for each in fusion.products]
     if not all(each.node in biases or _is_stored_anyway(each, fusion.nodes) for each in fusion.operands):
         return "an operand would be stored only for it"
+    # A norm's kernel streams the operand at the memory's speed, where an epilogue waits for it tile by tile.
+    reads_a_matrix = any(all(each.spans) and each.node not in biases for each in fusion.operands)
+    if reads_a_matrix and any(map(_is_normalized, last.nodes)):
+        return "a norm follows, whose kernel reads the operand faster"
     return fusion.obstacle()
 
 

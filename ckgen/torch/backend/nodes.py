@@ -17,6 +17,7 @@ from torch.fx.node import map_arg
 aten = torch.ops.aten
 CONVERT = torch.ops.prims.convert_element_type.default
 RESHAPES = (aten.reshape.default, aten.view.default, aten._unsafe_view.default)
+_REDUCTIONS = (aten.sum, aten.mean, aten.var, aten.var_mean, aten.amax)  # those of norms and softmax
 Size = Any  # an int or a SymInt
 
 
@@ -54,6 +55,10 @@ def is_view(node: Node) -> bool:
 
 def is_pointwise(node: Node) -> bool:
     return node.target in (CONVERT, aten.full.default) or torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
+def is_reduction(node: Node) -> bool:
+    return getattr(node.target, "overloadpacket", None) in _REDUCTIONS
 
 
 def mutates(node: Node) -> bool:

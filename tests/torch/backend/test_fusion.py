@@ -119,6 +119,8 @@ APART = {
     "other strides": (lambda a, b, r: r.T + a @ b, [W, (7, 5), (5, 6)], "later ops may rely on its strides"),
     "an operand to copy": (lambda x, w, r: linear(x, w) + r, [X, W, (5, 6)], "can be read in place"),
     "an operand to store": (lambda x, w, r: linear(x, w) * r.cos(), [X, W, Y], "would be stored only for it"),
+    "a norm": (lambda x, w, r: layer_norm(linear(x, w) + r, [6]), [X, W, Y], "a norm follows"),
+    "an RMS norm": (lambda x, w, r: torch.rms_norm(y := linear(x, w) + r, [6]) + y, [X, W, Y], "a norm follows"),
     "an infinity": (lambda x, w: linear(x, w) * math.inf, [X, W], "no epilogue expresses it"),
     "an unknown function": (lambda x, w: linear(x, w).cos(), [X, W], "an epilogue has no aten.cos"),
 }
@@ -191,7 +193,7 @@ class Block(torch.nn.Module):
 
 
 IN_INFERENCE = [
-    *("acc + d0, acc2 + d1", "acc + d0", "tanh(acc)", "acc", "acc + d0 + d1"),
+    *("acc + d0, acc2 + d1", "acc + d0", "tanh(acc)", "acc", "acc + d0"),
     *("gelu(acc + d0)", "acc + d0 + d1", "silu(acc) * acc2", "acc + d0"),
 ]
 
