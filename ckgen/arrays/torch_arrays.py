@@ -19,15 +19,24 @@ _SUBCLASS_REMEDY = "Pass a plain tensor that holds its values. To trace a model,
 
 def never_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """`torch.compile` would rewrite ckgen's own Python, and free memory whose address a launch has yet to use."""
-    hidden = None
+    hidden: Any = None
+    is_traced: Any = None
+    frame_hook: Any = None
 
     @wraps(function)
     def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-        nonlocal hidden
+        nonlocal hidden, is_traced, frame_hook
         if hidden is None:
             if "torch._dynamo" not in sys.modules:
                 return function(*arguments, **options)
-            hidden = sys.modules["torch"]._disable_dynamo(function)
+            torch = sys.modules["torch"]
+            # An older PyTorch lacks these, and then always hides.
+            is_traced = getattr(torch.compiler, "is_dynamo_compiling", object)
+            frame_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", object)
+            hidden = torch._disable_dynamo(function)
+        # Hiding takes a microsecond, and is needed only within a compiled function.
+        if not is_traced() and frame_hook() is None:
+            return function(*arguments, **options)
         return hidden(*arguments, **options)  # type: ignore[no-any-return]
 
     return call

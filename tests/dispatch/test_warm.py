@@ -47,6 +47,13 @@ def test_a_gate_a_bias_and_two_outputs_keep_their_places(device, checks):
     assert not checks
 
 
+def test_a_tensor_that_is_given_twice_is_warm_too(device, checks):
+    a, b, _ = warmed(device)
+    ckgen.gemm(a, a)
+    checks.clear()
+    assert torch.equal(ckgen.gemm(b, b), b @ b) and torch.equal(ckgen.gemm(a, b), a @ b) and not checks
+
+
 def test_other_strides_and_alignments_are_other_calls(device):
     a, b, _ = warmed(device)
     for other in (a.T, integers(device, 65)[1:].view(8, 8), integers(device, 8, 16)[:, :8]):
@@ -72,6 +79,15 @@ def test_what_a_first_call_refuses_a_warm_one_does(device):
     with pytest.raises(ckgen.Error, match="is tracing"):
         torch.fx.experimental.proxy_tensor.make_fx(lambda a: ckgen.gemm(a, b))(a)
     assert torch.equal(c, before)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # PyTorch calls both kinds new
+def test_a_nested_or_sparse_operand_of_a_warm_call_is_refused(device):
+    a, b, c = warmed(device)
+    ckgen.gemm(a, b, d=[c], epilogue="acc + d0")
+    for d, words in [(torch.nested.as_nested_tensor([*c]), "nested"), (c.to_sparse_csc(), "no dense tensor")]:
+        with pytest.raises(ckgen.Error, match=words):
+            ckgen.gemm(a, b, d=[d], epilogue="acc + d0")
 
 
 def test_a_warm_write_is_counted(device, checks):

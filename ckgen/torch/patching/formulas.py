@@ -2,11 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from operator import call, is_
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -18,7 +18,6 @@ from torch.nn.modules import module as every_module
 from ckgen.spec.epilogue.parse import MAX_LENGTH, MAX_POWER
 from ckgen.torch.patching.program import Step, Unproven, operator_named, program_of
 
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _MOST_NESTED_CALLS = 8
 _FORMS = {
     **{name: f"{name}({{}})" for name in ("relu", "gelu", "silu", "tanh", "sigmoid", "exp", "abs")},
@@ -37,27 +36,53 @@ class Facts:
     """Entries of dictionaries, such as a module's attributes, which are checked before each use of a proof."""
 
     def __init__(self) -> None:
-        self._readers: list[Callable[[], Any]] = []
-        self._values: list[Any] = []
-        self._empty = [partial(vars(every_module).get, f"_global{name}") for name in _HOOKS]
+        self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._results: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self._modules: list[tuple[nn.Module, type, Any]] = []  # each with its class, and that class's forward
 
-    def note(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        self._readers.append(partial(function, *arguments))
-        self._values.append(function(*arguments))
-        return self._values[-1]
+    def note(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        self._results.append((function, argument, result := function(argument)))
+        return result
 
-    def read(self, space: Mapping[str, Any], name: str) -> Any:
-        return self.note(space.get, name)
+    def read(self, space: dict[str, Any], name: str) -> Any:
+        self._entries[id(space), name] = space, name, space.get(name)
+        return space.get(name)
 
     def forward_of(self, module: nn.Module) -> Any:
         """All that calling it runs, for as long as the facts hold."""
-        if self.note(type, module).__call__ is not nn.Module.__call__:
+        if (kind := type(module)).__call__ is not nn.Module.__call__:
             raise Unproven
-        self._empty += [partial(vars(module).get, name) for name in (*_HOOKS, "forward", "_compiled_call_impl")]
-        return self.note(getattr, type(module), "forward")
+        self._modules.append((module, kind, kind.forward))
+        return kind.forward
 
     def hold(self) -> bool:
-        return all(map(is_, map(call, self._readers), self._values)) and not any(map(call, self._empty))
+        for space, name, value in self._entries.values():
+            if space.get(name) is not value:
+                return False
+        for function, argument, result in self._results:
+            if function(argument) is not result:
+                return False
+        for module, kind, forward in self._modules:
+            if type(module) is not kind or kind.forward is not forward or _is_intercepted(module.__dict__):
+                return False
+        return not (
+            every_module._global_forward_hooks
+            or every_module._global_forward_pre_hooks
+            or every_module._global_backward_hooks
+            or every_module._global_backward_pre_hooks
+        )
+
+
+def _is_intercepted(attributes: dict[str, Any]) -> Any:
+    """Whether calling the module with these attributes runs anything but its class's forward."""
+    return (
+        attributes["_forward_hooks"]
+        or attributes["_forward_pre_hooks"]
+        or attributes["_backward_hooks"]
+        or attributes["_backward_pre_hooks"]
+        or "forward" in attributes
+        or attributes.get("_compiled_call_impl")
+    )
 
 
 @dataclass(eq=False)
@@ -94,17 +119,10 @@ def variable_of(function: Any, name: str, facts: Facts) -> Any:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     if name in cells:
         with suppress(ValueError):  # an empty cell
-            return facts.read(_Cell(cells[name]), name)  # type: ignore[arg-type]
+            return facts.note(attrgetter("cell_contents"), cells[name])
     elif name in function.__globals__:
         return facts.read(function.__globals__, name)
     raise Unproven
-
-
-class _Cell(NamedTuple):
-    cell: Any
-
-    def get(self, _name: str) -> Any:
-        return self.cell.cell_contents
 
 
 class Reader:

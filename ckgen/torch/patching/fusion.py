@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from operator import is_
 from typing import Any
 
@@ -31,38 +30,42 @@ def _form_of(layer: nn.Module) -> object:
     return layer._ckgen.is_transposed, layer.weight.shape
 
 
-@dataclass(eq=False)
 class Fusion:
-    formula: str
-    layers: Sequence[nn.Module]
-    assumed: Sequence[Any]  # the modules, functions and numbers that its steps use
-    reader: Reader
-    has_lapsed: bool = False  # whether a call has found a hook, or something changed
+    """`assumed` are the modules, functions and numbers that its steps use."""
+
+    def __init__(self, formula: str, layers: Sequence[nn.Module], assumed: Sequence[Any], reader: Reader) -> None:
+        self.formula, self.layers, self.reader, self._assumed = formula, layers, reader, assumed
+        self.has_lapsed = False  # whether a call has found a hook, or something changed
+        self._has_gradients = has_gradients(formula)
 
     def attempt(self, x: Any, *found: Any) -> Tensor | None:
         """None where the steps themselves must run, which also raise any error that is due."""
-        if is_compiling() or type(x) not in (Tensor, nn.Parameter):
+        if is_compiling() or (type(x) is not Tensor and type(x) is not nn.Parameter):
             return None
-        if x.requires_grad and torch.is_grad_enabled() and not has_gradients(self.formula):
+        if not self._has_gradients and x.requires_grad and torch.is_grad_enabled():
             return None
-        if all(map(is_, found, self.assumed)) and self.reader.facts.hold():
+        if all(map(is_, found, self._assumed)) and self.reader.facts.hold():
             return self._run(x)
         self.has_lapsed = True
         return None
 
     @never_compiled
     def _run(self, x: Any) -> Tensor | None:
-        weights, biases = zip(*[layer._ckgen.operands_of(layer) for layer in self.layers], strict=True)
-        given = [each for each in biases if each is not None]
-        if not is_eager((x, *weights, *given)) or weights[0].ndim != 2:
+        weights: Any = ()
+        biases: Any = ()
+        has_bias: tuple[bool, ...] = ()
+        for layer in self.layers:
+            weight, bias = layer._ckgen.operands_of(layer)
+            weights, has_bias = (*weights, weight), (*has_bias, bias is not None)
+            biases += () if bias is None else (bias,)
+        if not is_eager(tensors := (x, *weights, *biases)) or weight.ndim != 2:
             return None
         if self.reader.is_widened_by_autocast and torch._C._is_any_autocast_enabled():
             return None
-        has_bias = tuple([each is not None for each in biases])
         if self.reader.is_halved:
-            weights, given, has_bias = weights[0].chunk(2), given and given[0].chunk(2), has_bias * 2
+            tensors, has_bias = (x, *weight.chunk(2), *(biases and bias.chunk(2))), has_bias * 2
         try:
-            return kernel_for(self.formula, has_bias).run((x, *weights, *given))
+            return kernel_for(self.formula, has_bias).run(tensors)
         except (BuildError, DeviceError):
             raise
         except Error:

@@ -5,22 +5,24 @@ The custom ops cost several times `nn.Linear`'s host time. This route is taken w
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 from torch.utils._device import DeviceContext
 
 from ckgen.arrays.torch_arrays import never_compiled
 from ckgen.torch.gemm_op import autocast_type
 from ckgen.torch.linear import linear as linear_op
+from ckgen.torch.patching.column_sums import column_sums
 from ckgen.torch.patching.products import INPUT_GRADIENT, WEIGHT_GRADIENT, Product, as_rows, objection_to
 
 _core, _aten = torch._C, torch.ops.aten
-_requires_grad = attrgetter("requires_grad")
-_PLAIN_TYPES = frozenset([Tensor, nn.Parameter])
+_count_of_dispatch_modes, _count_of_function_modes = _core._len_torch_dispatch_stack, _core._len_torch_function_stack
+_is_transformed, _is_tracing = _core._are_functorch_transforms_active, _core._is_tracing
+_is_grad_enabled, _is_autocast_enabled = _core.is_grad_enabled, _core._is_any_autocast_enabled
 
 
 class _Derivative(NamedTuple):
@@ -58,12 +60,15 @@ def has_function_mode() -> bool:
 
 def is_eager(tensors: Sequence[Any]) -> bool:
     """Whether they are plain tensors, and no mode, transform or trace is looking."""
-    return _PLAIN_TYPES.issuperset(map(type, tensors)) and not (
-        _core._len_torch_dispatch_stack()
-        or _core._are_functorch_transforms_active()
+    for each in tensors:
+        if type(each) is not Tensor and type(each) is not Parameter:
+            return False
+    return not (
+        _count_of_dispatch_modes()
+        or _is_transformed()
         or forward_ad._current_level >= 0
-        or _core._is_tracing()
-        or (_core._len_torch_function_stack() and has_function_mode())
+        or _is_tracing()
+        or (_count_of_function_modes() and has_function_mode())
     )
 
 
@@ -88,12 +93,13 @@ class Kernel:
 
     def run(self, tensors: Sequence[Tensor]) -> Tensor | None:
         """Of the input, the weights and the biases, which pass `is_eager`. None if it has no gradients to give."""
-        is_recorded = _core.is_grad_enabled() and any(map(_requires_grad, tensors))
-        if is_recorded and not self.has_gradients:
-            return None
-        if _core._is_any_autocast_enabled():
+        if _is_autocast_enabled():
             tensors = autocast(tensors)
-        return (_record(self, *tensors) if is_recorded else self.product.run(tensors))[0]
+        if _is_grad_enabled():
+            for each in tensors:
+                if each.requires_grad:
+                    return _record(self, *tensors)[0] if self.has_gradients else None
+        return (self.product.replay(tensors) or self.product.checked(tensors))[0]
 
 
 kernel_for = cache(Kernel)
@@ -105,10 +111,17 @@ def _needs_the_dispatcher(gradient: Tensor) -> bool:
 
 
 def _visible_product(x: Tensor, weight: Tensor) -> Tensor:
-    """For a backward pass that is itself differentiated, mapped or counted."""
     if objection_to("", x) or _core._functorch.is_legacy_batchedtensor(x):
         return nn.functional.linear(x, weight)
     return linear_op(x, weight, None, None)
+
+
+def _visible_gradients(gradient: Tensor, x: Tensor, weight: Tensor, needs: Sequence[bool]) -> tuple[Tensor | None, ...]:
+    """For a backward pass that is itself differentiated, mapped or counted."""
+    of_x = _visible_product(gradient, weight.T) if needs[1] else None
+    of_weight = _visible_product(as_rows(gradient).T, as_rows(x).T) if needs[2] else None
+    # Autograd sums a gradient down to its tensor's shape, so the bias's is the result's own.
+    return (None, of_x, of_weight, gradient if needs[-1] else None)[: len(needs)]
 
 
 class CkgenLinear(torch.autograd.Function):  # type: ignore[misc]
@@ -116,34 +129,35 @@ class CkgenLinear(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, *tensors: Tensor) -> tuple[Tensor, ...]:
-        outputs, needs = kernel.recorded.run(tensors), ctx.needs_input_grad
-        ctx.derivative = derivative = kernel.derivative
+        product, needs, kept = kernel.recorded, ctx.needs_input_grad, None
+        outputs = product.replay(tensors) or product.checked(tensors)
+        if kernel.derivative:
+            ctx.derivative, kept = kernel.derivative, outputs[-1]
         ctx.set_materialize_grads(False)
-        x, weight = tensors[0] if needs[2] else None, tensors[1] if needs[1] else None
-        ctx.save_for_backward(x, weight, derivative and outputs[-1])
-        return tuple(outputs)
+        ctx.save_for_backward(tensors[0] if needs[2] else None, tensors[1] if needs[1] else None, kept)
+        return outputs
 
     @staticmethod
     @never_compiled
     def backward(ctx: Any, gradient: Tensor | None, of_input: Tensor | None = None) -> tuple[Tensor | None, ...]:
         (x, weight, kept), needs = ctx.saved_tensors, ctx.needs_input_grad
-        if gradient is not None and gradient.is_sparse:
-            gradient = gradient.to_dense()
-        if gradient is not None and ctx.derivative:
-            gradient = ctx.derivative.pull_back(gradient, kept)
+        if kept is not None and gradient is not None:
+            gradient = ctx.derivative.pull_back(gradient.to_dense() if gradient.is_sparse else gradient, kept)
         if of_input is not None:
             gradient = of_input if gradient is None else gradient + of_input
         if gradient is None:
             return (None,) * len(needs)
-        if _core.is_grad_enabled() or not is_eager((gradient,)) or _needs_the_dispatcher(gradient):
-            of_x = _visible_product(gradient, weight.T) if needs[1] else None
-            of_weight = _visible_product(as_rows(gradient).T, as_rows(x).T) if needs[2] else None
-        else:
+        # A replay vouches that the gradient is plain and contiguous, which takes longer to ask.
+        if not (of_x := needs[1] and not _is_grad_enabled() and INPUT_GRADIENT.replay((gradient, weight))):
+            gradient = gradient.to_dense() if gradient.is_sparse else gradient
+            if _is_grad_enabled() or not is_eager((gradient,)) or _needs_the_dispatcher(gradient):
+                return _visible_gradients(gradient, x, weight, needs)
             gradient = gradient.contiguous()
-            of_x = INPUT_GRADIENT.run((gradient, weight))[0] if needs[1] else None
-            of_weight = WEIGHT_GRADIENT.run((gradient, x))[0] if needs[2] else None
-        # Autograd sums a gradient down to its tensor's shape, so the bias's is the result's own.
-        return (None, of_x, of_weight, gradient if needs[-1] else None)[: len(needs)]
+            of_x = INPUT_GRADIENT.run((gradient, weight)) if needs[1] else (None,)
+        of_weight = WEIGHT_GRADIENT.run((gradient, x))[0] if needs[2] else None
+        if len(needs) == 3:
+            return None, of_x[0], of_weight
+        return None, of_x[0], of_weight, column_sums(gradient) if needs[3] else None
 
 
 # `Function.apply` only prepares for the transforms that `is_eager` rules out.

@@ -11,14 +11,15 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from ckgen.arrays.torch_arrays import never_compiled
+from ckgen.dispatch.warm import WarmCalls
 from ckgen.errors import Unsupported
-from ckgen.ops.gemm.api import Caller, caller_for_models
+from ckgen.ops.gemm.api import caller_for_models
 from ckgen.spec.epilogue import parse_epilogue
 from ckgen.torch.operands import FLOATS, allows_tf32, with_unit_stride
-from ckgen.torch.patching.replays import Replays
 
 _TRACEABLE_TYPES = (Tensor, nn.Parameter, FakeTensor, FunctionalTensor)
-_REPLAYS = Replays()
+_WARM = WarmCalls()
+_is_deterministic = torch._C._get_deterministic_algorithms
 
 
 def objection_to(name: str, tensor: Any) -> str:
@@ -51,17 +52,21 @@ class Product:
     transposes_a: bool = False
     transposes_b: bool = False
 
-    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        key = self, allows_tf32(tensors[0]), caller_for_models()
-        return _REPLAYS.run(key, tensors) or self._checked(key, tensors)
+    def replay(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...] | None:
+        """If tensors like these have run before, and no mode or transform is looking."""
+        tf32 = tensors[0].dtype is torch.float32 and allows_tf32(tensors[0])
+        return _WARM.run((self, tf32, _is_deterministic()), tensors)
+
+    def run(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return self.replay(tensors) or self.checked(tensors)
 
     @never_compiled
-    def _checked(self, key: tuple[Any, bool, Caller], given: Sequence[Tensor]) -> list[Tensor]:
+    def checked(self, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if any(objection_to("", each) or each.dtype != given[0].dtype for each in given):
             raise Unsupported("The tensors are not all dense, and of one floating-point type.")
-        (_, tf32, caller), graph, tensors = key, parse_epilogue(self.epilogue or "acc"), [*map(_readable, given)]
-        if outputs := _REPLAYS.run(key, tensors):
-            return outputs
+        tf32, graph, tensors = allows_tf32(given[0]), parse_epilogue(self.epilogue or "acc"), [*map(_readable, given)]
+        if replayed := self.replay(tensors):
+            return replayed
         first, d = tensors[0], tensors[1 + graph.products :]
         if any(each.ndim != 1 for each in d):  # it would broadcast against the rows, and not the input's own axes
             raise Unsupported("A bias is no vector.")
@@ -71,11 +76,11 @@ class Product:
         )
         shape = *(a if self.transposes_a else first).shape[:-1], b.shape[1]
         # Autograd would forbid changing a Function's output in place if it were a view.
-        outputs = [first.new_empty(shape) for _ in graph.outputs]
+        outputs = tuple(first.new_empty(shape) for _ in graph.outputs)
         c = [*map(as_rows, outputs)]
-        options = None, self.epilogue, tf32, None, None, "auto"
+        caller, options = caller_for_models(), (None, self.epilogue, tf32, None, None, "auto")
         dispatch, _ = caller.checked(a, b, c if len(c) > 1 else c[0], b2[0] if b2 else None, 1, 0, d, None, options)
-        _REPLAYS.remember(key, tensors, dispatch, outputs)
+        _WARM.remember((self, tf32, _is_deterministic()), tensors, dispatch, outputs)
         return outputs
 
 

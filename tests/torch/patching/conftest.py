@@ -8,7 +8,6 @@ def launches(monkeypatch, torch):
     from ckgen.ops.gemm.api import Caller
     from ckgen.spec.epilogue import OPERANDS, parse_epilogue
     from ckgen.torch.epilogue import apply_epilogue
-    from ckgen.torch.patching.replays import Replays
 
     seen = []
 
@@ -24,8 +23,7 @@ def launches(monkeypatch, torch):
 
     original = Caller.checked
     monkeypatch.setattr(Caller, "checked", checked)
-    for table in (WarmCalls, Replays):
-        monkeypatch.setattr(table, "run", lambda *_: None)
-        monkeypatch.setattr(table, "remember", lambda *_: None)
+    monkeypatch.setattr(WarmCalls, "run", lambda *_: None)
+    monkeypatch.setattr(WarmCalls, "remember", lambda *_: None)
     torch.manual_seed(0)
     return seen

@@ -15,6 +15,7 @@ from ckgen.ops.gemm.background import BackgroundChooser
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 from ckgen.torch import patch, report, tune, wait  # noqa: E402
 from ckgen.torch.patching.kernels import kernel_for  # noqa: E402
@@ -66,16 +67,51 @@ def test_a_warm_layer_tells_other_tensors_of_its_shapes_apart():
         torch.testing.assert_close(ours(torch._neg_view(x)), theirs(-x))
     with pytest.raises(RuntimeError, match="dtype"):
         ours(x.int())
-    freed.untyped_storage().resize_(0)
-    with pytest.raises(ckgen.Error, match="freed or shrunk"):
-        kernel_for("{0}", (True,)).run((freed, ours.weight, ours.bias))
+    for size in (x.nbytes, 0):  # the first lacks only the bytes of its offset
+        freed.untyped_storage().resize_(size)
+        with pytest.raises(ckgen.Error, match="freed or shrunk"):
+            kernel_for("{0}", (True,)).run((freed, ours.weight, ours.bias))
 
 
-def test_a_gradient_may_be_a_zero_with_no_memory_or_a_lazy_negation():
-    x, models = torch.randn(6, 8), both(nn.Linear(8, 12))
-    torch.testing.assert_close(*(torch.autograd.grad(each(x).sgn().sum(), each.weight) for each in models))
-    negated = torch._neg_view(torch.randn(6, 12))
-    torch.testing.assert_close(*(torch.autograd.grad(each(x), each.weight, negated) for each in models))
+def test_a_warm_layers_gradient_may_be_a_lazy_negation_sparse_or_a_zero_with_no_memory():
+    x, plain, models = torch.randn(6, 8, requires_grad=True), torch.randn(6, 12), both(nn.Linear(8, 12))
+    for given in (plain, plain, torch._neg_view(plain), plain.to_sparse(), plain.T.contiguous().T):
+        ours, theirs = (each(x) for each in models)
+        got = torch.autograd.grad(ours, [x, *models[0].parameters()], given)
+        torch.testing.assert_close(got, torch.autograd.grad(theirs, [x, *models[1].parameters()], given.to_dense()))
+        wait()
+    torch.testing.assert_close(*(torch.autograd.grad(each(x).sgn().sum(), [x, each.weight]) for each in models))
+
+
+@pytest.mark.parametrize("rows", [(), (0,), (3, 91), (2, 3)])
+def test_a_narrow_bias_gradient_is_a_product_that_is_rounded_once(rows):
+    layer = patch(nn.Linear(8, 8, dtype=torch.bfloat16))
+    x, of_result = torch.ones(*rows, 8).bfloat16(), torch.randint(0, 9, (*rows, 8)).bfloat16()
+    layer.weight.requires_grad_(False)
+    for _ in range(2):
+        with recording() as ran:
+            [gradient] = torch.autograd.grad(layer(x), layer.bias, of_result)
+        assert torch.equal(gradient, of_result.double().view(-1, 8).sum(0).bfloat16()) and len(ran) == 2
+
+
+def test_a_capture_makes_no_row_of_ones_that_would_outlive_it(launches, monkeypatch):
+    monkeypatch.setattr("ckgen.torch.patching.column_sums.is_capturing", lambda: True)
+    layer, x = patch(nn.Linear(8, 8, dtype=torch.float16)), torch.ones(600, 8).half()
+    layer(x).sum().backward()
+    assert launches == ["acc + d0", "acc"] and layer.bias.grad.tolist() == [600] * 8
+
+
+def test_a_warm_backward_pass_can_still_be_differentiated_mapped_and_counted():
+    def derivatives(layer):
+        with FlopCounterMode(display=False) as counter:
+            layer(x.clone().requires_grad_()).sin().sum().backward()
+        _, first = with_gradients(layer, x, create_graph=True)
+        second = torch.autograd.grad(first[0].square().sum(), layer.weight)
+        return counter.get_total_flops(), second, torch.autograd.functional.jacobian(layer, x, vectorize=True)
+
+    x, (ours, theirs) = torch.randn(6, 8), both(nn.Linear(8, 12))
+    with_gradients(ours, x), wait(), with_gradients(ours, x)
+    torch.testing.assert_close(derivatives(ours), derivatives(theirs))
 
 
 def test_only_deterministic_mode_takes_the_released_choice():
