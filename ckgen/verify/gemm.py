@@ -49,7 +49,8 @@ class _Problem:
         # From case to case, each D operand is in turn full, a row, a column and a scalar.
         turn = int(self._generator.integers(4))
         d_shapes = ([(batch, m, n), (1, 1, n), (batch, m, 1), (1, 1, 1)] * 2)[turn : turn + len(d_types)]
-        d_shapes = [(1, 1, n)] * len(d_types) if case.has_only_rows else d_shapes
+        if case.has_only_rows:
+            d_shapes = [(batch, m, 1) if i == case.column_operand else (1, 1, n) for i in range(len(d_types))]
         self._d = [self._corner(shape, PERIODS, each) for shape, each in zip(d_shapes, d_types, strict=True)]
 
         self.inputs = [

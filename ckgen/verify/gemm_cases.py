@@ -1,6 +1,6 @@
 """The problems that every GEMM instance must get right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ckgen.runtime.device import Device
 from ckgen.spec.fields import Grid
@@ -22,6 +22,7 @@ class GemmCase:
     has_device_scalars: bool = False
     broadcasts_b: bool = False
     has_only_rows: bool = False  # as its D operands, which has a path of its own
+    column_operand: int | None = None  # the one exception to that, as the scales of A's rows are
     # Where the instance has them, these differ from B and C, unless the case says otherwise.
     strides_of_b2: str | Padding = SPACED
     strides_of_c2: str | Padding = SPACED
@@ -94,7 +95,9 @@ def _epilogue_cases(instance: GemmInstance) -> list[GemmCase]:
     if instance.epilogue.is_identity:
         return [GemmCase("an alpha that is zero in f32", 1, 9, 17, (instance.stages + 1) * k, alpha=2.0**-200)]
     ends = (2, 16) if instance.types.d else ()
-    return [GemmCase("rows alone, as biases are", 2, m + 3, n + end, k, has_only_rows=True) for end in ends]
+    rows = [GemmCase("rows alone, as biases are", 2, m + 3, n + end, k, has_only_rows=True) for end in ends]
+    scales = range(len(instance.types.d) if instance.types.input.size == 1 else 0)
+    return rows + [replace(rows[-1], name="rows and one column, as scales are", column_operand=i) for i in scales]
 
 
 def _second_matrix_cases(instance: GemmInstance) -> list[GemmCase]:

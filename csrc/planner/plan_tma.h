@@ -31,9 +31,17 @@ inline bool has_output_map(const GemmProblem& problem, int output) {
          !problem.args.partials.data && output_tensor(problem, output).suits_tma();
 }
 
+// The one that may be a column in a plain call, and is. Or -1.
+inline i32 column_operand(const GemmProblem& problem) {
+  for (int i = 0; problem.kernel.a.bits <= kScaledBits && i < min(problem.kernel.d_operands, kScaleOperands); ++i)
+    if (problem.args.d[i].column_stride == 0) return i;
+  return -1;
+}
+
 inline bool is_plain(const GemmProblem& problem) {
   for (int i = 0; i < problem.kernel.d_operands; ++i) {
     const Matrix& d = problem.args.d[i];
+    if (i == column_operand(problem)) continue;
     const bool is_row = d.column_stride == 1 && (d.row_stride == 0 || problem.args.m == 1);
     if (!is_row || (u64(d.data) | d.batch_stride) % kChunkBytes || problem.args.n % kPlainColumns) return false;
   }
@@ -55,6 +63,7 @@ inline TmaArguments tma_arguments(const GemmProblem& problem, const GemmOperands
                          {is_copied[0], is_copied[1]},
                          {has_output_map(problem, 0), has_output_map(problem, 1)},
                          is_plain(problem),
+                         is_plain(problem) ? column_operand(problem) : -1,
                          divisor(cluster_splits),
                          args,
                          {},

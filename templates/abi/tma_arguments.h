@@ -5,6 +5,10 @@
 
 namespace ckgen {
 
+// Narrow inputs come with a scale for each row of A or of B. So there one of the first D operands may be a column in a
+// plain call. Each that may costs the kernel a copy of its epilogue.
+constexpr int kScaledBits = 8, kScaleOperands = 2;
+
 // CUDA's CUtensorMap: opaque, and filled in by the driver.
 struct alignas(64) TensorMap {
   u64 words[16];
@@ -30,6 +34,8 @@ struct TmaArguments {
   i32 has_output_map[2];
   // See `Promise` in gemm/epilogue/epilogue.h.
   i32 is_plain;
+  // In a plain call, which D operand has a value for each row and not for each column. Otherwise -1.
+  i32 column_operand;
   // If more than one, the blocks of a cluster split one tile's K, and add their accumulators in shared memory.
   Divisor cluster_splits;
   GemmArguments gemm;

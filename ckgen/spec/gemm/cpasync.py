@@ -10,7 +10,7 @@ from ckgen.spec.fields import Grid, Illegal, Tile
 from ckgen.spec.gemm import rules, wgmma
 from ckgen.spec.gemm.instance import Choice, Constants, GemmInstance, Operand
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS, Part, Parts
-from ckgen.spec.gemm.shared import LINE_BYTES, SCRATCH_BYTES, SharedLayout, overlaid_layout
+from ckgen.spec.gemm.shared import LINE_BYTES, SCRATCH_BYTES, TMA_STAGING_BYTES, SharedLayout, overlaid_layout
 from ckgen.spec.gemm.subtile import widest_subtile
 from ckgen.spec.gemm.tma_fed import GROUP_WAVES
 from ckgen.spec.instance import blocks_that_fit
@@ -57,7 +57,7 @@ class CpAsyncInstance(GemmInstance):
     def constants(self) -> Constants:
         return super().constants | {
             **{"Swapped": False, "LeftFromRegisters": False, "SpareRegisters": self.spare_registers},
-            "ScratchOffset": self.shared.total - SCRATCH_BYTES,
+            **{"ScratchOffset": self.shared.total - SCRATCH_BYTES, "UsesStmatrix": True},
         }
 
     def operand_constants(self, operand: Operand) -> Constants:
@@ -138,7 +138,7 @@ def derive(choice: Choice) -> CpAsyncInstance:
         blocks_per_unit=1,
     )
     rules.require_stages_fit(choice, stages, draft.stage_bytes, LINE_BYTES // choice.types.input.size, SCRATCH_BYTES)
-    shared = overlaid_layout(draft.buffers, stages, waves.size, wgmma.WARP_ROWS * LINE_BYTES)
+    shared = overlaid_layout(draft.buffers, stages, waves.size, TMA_STAGING_BYTES)
     shared = shared._replace(total=shared.total + SCRATCH_BYTES)
     blocks = blocks_that_fit(target, threads, shared.total, registers)
     return replace(draft, shared=shared, shared_bytes=shared.total, blocks_per_unit=blocks)

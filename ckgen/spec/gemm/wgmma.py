@@ -15,17 +15,18 @@ from ckgen.spec.instance import register_limit
 LEFT_ROWS, WARP_ROWS = 64, 16  # of one instruction
 _WIDEST = 256
 _WORKING_REGISTERS = 40
+_MOST_VALUES = {1: 176, 2: 176, 3: 104}  # in a lane, by the number of consumer warpgroups
 _REGISTERS_BESIDE_INSTRUCTION = 32
 
 
-def _left_from_registers(product: Product) -> bool:
+def _reads_b_into_registers(product: Product) -> bool:
     """Saves the repack of a row-major B in tf32."""
     a, b = product.operands
     return product.types.input.name == "tf32" and a.contiguous_k and not b.contiguous_k and b.rows % LEFT_ROWS == 0
 
 
 def _is_swapped(product: Product) -> bool:
-    return product.kernel_tile.m % LEFT_ROWS != 0 or _left_from_registers(product)
+    return product.kernel_tile.m % LEFT_ROWS != 0 or _reads_b_into_registers(product)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +35,8 @@ class WgmmaInstance(TmaFedInstance):
 
     @property
     def parts(self) -> Parts:
-        # A warp's columns have gaps where its left operand comes from registers.
-        store = DIRECT_STORE if self.left_from_registers else TMA_STORE
+        # A warp's columns have gaps where B comes from registers.
+        store = DIRECT_STORE if _reads_b_into_registers(self) else TMA_STORE
         return Parts(WARP_SPECIALIZED_KERNEL, CLUSTER_SCHEDULER, Part("gemm/mainloop/wgmma.h", "Wgmma"), store)
 
     @property
@@ -45,7 +46,15 @@ class WgmmaInstance(TmaFedInstance):
 
     @property
     def left_from_registers(self) -> bool:
-        return _left_from_registers(self)
+        if self.is_swapped or self.types.input.name != "tf32":
+            return _reads_b_into_registers(self)
+        # It saves the repack of a column-major A, where the registers have room for a stage of it.
+        values = (
+            (self.accumulator_bytes + 4 * self.kernel_tile.m * self.tile.k)
+            // 4
+            // (self.waves.size * self.target.family.wave_size)
+        )
+        return not self.operands[0].contiguous_k and values <= _MOST_VALUES[self.groups]
 
     @property
     def sides(self) -> tuple[Operand, Operand]:
@@ -93,7 +102,8 @@ class WgmmaInstance(TmaFedInstance):
 
     def loads_contiguous_k(self, operand: Operand) -> bool:
         # Only the 16-bit instructions can read a tile across K by themselves.
-        return operand.contiguous_k or not (self.types.input.size == 2 or self.left_from_registers)
+        is_in_registers = self.left_from_registers and operand == self.sides[0]
+        return operand.contiguous_k or not (self.types.input.size == 2 or is_in_registers)
 
 
 def _wave_grids(choice: Choice) -> list[Grid]:

@@ -34,10 +34,11 @@ struct SubtileOf {
 };
 
 // What a kernel knows of a call, so that the epilogue need not test for it. Each promises more than the one before.
-// In a plain call every D operand is an aligned row, such as a bias, and the store policy's `write_box` will do.
+// In a plain call the store policy's `write_box` will do, and every D operand is an aligned row, such as a bias, but
+// for the `ColumnOperand`, which has a value for each row.
 enum Promise { kNoPromise, kWholeK, kWholeKAndNoBeta, kPlain };
 
-template <class Config, class Accumulator, class Subtile, Promise Promised = kNoPromise>
+template <class Config, class Accumulator, class Subtile, Promise Promised = kNoPromise, int ColumnOperand = -1>
 struct Epilogue {
   using Work = WorkOf<Subtile>;
   using Acc = typename Config::Acc;
@@ -110,10 +111,12 @@ struct Epilogue {
     const auto operands =
         Expression::template load<kCount>(args.d, [&](auto type, const Matrix& matrix) CKGEN_INLINE_LAMBDA {
           using T = typename decltype(type)::Type;
-          if constexpr (Promised == kPlain)
-            return load_row<T, Subtile>(matrix, part);
-          else
+          if constexpr (Promised != kPlain)
             return load_subtile<T, Subtile>(matrix, part, store);
+          else if (ColumnOperand >= 0 && &matrix == args.d + ColumnOperand)
+            return load_column<T, Subtile>(matrix, part);
+          else
+            return load_plain_row<T, Subtile>(matrix, part);
         });
     Pack<Math, kCount> outputs[Expression::kOutputs];
     CKGEN_UNROLL

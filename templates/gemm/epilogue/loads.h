@@ -51,21 +51,37 @@ CKGEN_DEVICE Loaded<T, Subtile::kCount> load_directly(const Matrix& matrix, i64 
   });
 }
 
-// A value for each column, such as a bias, in whole and aligned vectors.
-template <class T, class Subtile, bool IsWhole = false>
-CKGEN_DEVICE Loaded<T, Subtile::kCount> load_row(const Matrix& matrix, const WorkOf<Subtile>& work) {
-  static_assert(IsWhole || kPlainColumns % kVectorLength<Subtile, T> == 0);
-  return load_directly<T, Subtile, 1, Subtile::Columns::kCount, kVectorLength<Subtile, T>, IsWhole>(
-      {matrix.data, matrix.batch_stride, 0, 1}, 1, work);
+// A value for each column, such as a bias, in whole and aligned vectors. Those past the work's edge are zeros.
+template <class T, class Subtile>
+CKGEN_DEVICE Loaded<T, Subtile::kCount> load_plain_row(const Matrix& matrix, const Work& work) {
+  using Columns = typename Subtile::Columns;
+  constexpr int kLength = kVectorLength<Subtile, T>;
+  static_assert(kPlainColumns % kLength == 0);
+  const int first = Columns::first(opaque_lane_index());
+  const char* from = matrix.data + (work.group * matrix.batch_stride + (work.column + first)) * i64(sizeof(T));
+  Words<Pack<T, kLength>> vectors[Columns::kCount / kLength] = {};
+  CKGEN_UNROLL
+  for (int c = 0; c < Columns::kCount; c += kLength)
+    if (Columns::offset(c) < work.columns - first)
+      load_into(vectors[c / kLength], from + Columns::offset(c) * sizeof(T));
+  return Loaded<T, Subtile::kCount>::of([&](int e) CKGEN_INLINE_LAMBDA {
+    return bit_cast<Pack<T, kLength>>(vectors[e % Columns::kCount / kLength]).at[e % kLength];
+  });
+}
+
+// A value for each row, or one for all.
+template <class T, class Subtile>
+CKGEN_DEVICE Loaded<T, Subtile::kCount> load_column(const Matrix& matrix, const WorkOf<Subtile>& work) {
+  return load_directly<T, Subtile, Subtile::Rows::kCount, 1, 1>(matrix, 0, work);
 }
 
 template <class T, class Subtile, class Store>
 CKGEN_DEVICE Loaded<T, Subtile::kCount> load_subtile(const Matrix& matrix, const WorkOf<Subtile>& work, Store& store) {
   constexpr int kRows = Subtile::Rows::kCount, kColumns = Subtile::Columns::kCount, kLength = kVectorLength<Subtile, T>;
   const bool is_whole = work.columns == Subtile::Columns::kExtent && is_vectorizable<T, kLength>(matrix, work);
-  if (matrix.row_stride == 0 && is_whole) return load_row<T, Subtile, true>(matrix, work);
-  // A value for each row, or one for all.
-  if (matrix.column_stride == 0) return load_directly<T, Subtile, kRows, 1, 1>(matrix, 0, work);
+  if (matrix.row_stride == 0 && is_whole)
+    return load_directly<T, Subtile, 1, kColumns, kLength, true>({matrix.data, matrix.batch_stride, 0, 1}, 1, work);
+  if (matrix.column_stride == 0) return load_column<T, Subtile>(matrix, work);
   if constexpr (Store::template kCanStage<T>) {
     char* memory = store.acquire();
     Staging<Subtile, T>::fill(memory, matrix, work);

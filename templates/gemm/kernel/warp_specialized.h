@@ -245,13 +245,28 @@ struct WarpSpecialized {
     }
   }
 
+  template <int ColumnOperand>
+  static CKGEN_DEVICE void write_plain(const TmaArguments& args, const Scalars<Math>& scalars,
+                                       const Accumulator& accumulator, const Work& own, Store& store) {
+    Epilogue<Config, Accumulator, Subtile, kPlain, ColumnOperand>{args.gemm, scalars}.run(accumulator, own, store);
+  }
+
   // Most calls are plain, and their epilogue takes half the instructions.
   static CKGEN_DEVICE void write(const TmaArguments& args, const Scalars<Math>& scalars, const Accumulator& accumulator,
                                  const WorkOf<Subtile>& own, Store& store) {
     if constexpr (Config::kStoresByTma && !Subtile::kIsScattered) {
-      if (args.is_plain)
-        return Epilogue<Config, Accumulator, Subtile, kPlain>{args.gemm, scalars}.run(accumulator, own, store);
+      constexpr int kScales = 8 * sizeof(typename Config::A::Stored) <= kScaledBits
+                                  ? min(Config::Expression::kOperands, kScaleOperands)
+                                  : 0;
+      if constexpr (kScales > 0) {
+        if (args.column_operand == 0) return write_plain<0>(args, scalars, accumulator, own, store);
+      }
+      if constexpr (kScales > 1) {
+        if (args.column_operand == 1) return write_plain<1>(args, scalars, accumulator, own, store);
+      }
+      if (args.is_plain) return write_plain<-1>(args, scalars, accumulator, own, store);
     }
+    if constexpr (Config::kStoresByTma) store.begin(own.part(0, 0, own.rows, Accumulator::Columns::kExtent));
     Epilogue<Config, Accumulator, Subtile>{args.gemm, scalars}.run(accumulator, own, store);
   }
 

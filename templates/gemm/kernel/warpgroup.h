@@ -50,6 +50,7 @@ CKGEN_DEVICE void warpgroup_kernel(const GemmArguments& args) {
 
     const Work own = work.part(MainLoop::wave_row(warp), MainLoop::wave_column(warp), Config::kTileM, Config::kTileN);
     Store store(args, shared + Config::kStagingOffset + warp * Config::kStagingBytes);
+    store.begin(own);
     if (__builtin_expect(plain, true))
       Epilogue<Config, Accumulator, Subtile, kPlain>{args, scalars}.run(accumulator, own, store);
     else

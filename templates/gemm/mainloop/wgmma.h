@@ -45,15 +45,17 @@ struct Wgmma : WgmmaTile<Config> {
 
   static CKGEN_DEVICE void add_stage_from_registers(Accumulator& accumulator, const Ring& ring, u32 lane_offset) {
     constexpr int kSteps = kTileK / Mma::kK;
+    using Right = Either<Config::kSwapped, typename Ring::A, typename Ring::B>;
+    const u32 left_tile = Config::kSwapped ? ring.b() : ring.a(), right_tile = Config::kSwapped ? ring.a() : ring.b();
     typename Reader::Fragment left[kInstructions * kSteps];
     CKGEN_UNROLL
     for (int i = 0; i < kInstructions * kSteps; ++i)
-      Reader::read(left[i], ring.b() + lane_offset, Tile::instruction_row(i / kSteps), i % kSteps * Mma::kK);
+      Reader::read(left[i], left_tile + lane_offset, Tile::instruction_row(i / kSteps), i % kSteps * Mma::kK);
     begin_wgmma();
     CKGEN_UNROLL
     for (int i = 0; i < kInstructions * kSteps; ++i)
       Mma::multiply(accumulator.acc[i / kSteps], left[i],
-                    Tile::template descriptor<typename Ring::A>(ring.a(), 0, 0, i % kSteps * Mma::kK), true);
+                    Tile::template descriptor<Right>(right_tile, 0, 0, i % kSteps * Mma::kK), true);
     commit_wgmma();
     wait_for_wgmma<0>();
     Ring::release_after_loads(ring.empty());

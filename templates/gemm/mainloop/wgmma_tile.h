@@ -28,8 +28,8 @@ struct WgmmaTile {
   // On the right, B's buffers widen one instruction. On the left, each has layers of its own.
   static constexpr int kInstructions = kLayers * (kSwapped ? Config::B::kBuffers : 1);
   using Registers = Acc[Mma::kN / 2];
-  using Reader = RegisterTile<B>;
-  using Left = Axis<Either<kLeftFromRegisters, typename Reader::Columns, typename Mma::Rows>, kLayers, 64>;
+  using Reader = Either<kSwapped, RegisterTileOfB<B>, RegisterTileOfA<A, typename Mma::Rows>>;
+  using Left = Axis<Either<kLeftFromRegisters, typename Reader::Rows, typename Mma::Rows>, kLayers, 64>;
   using Right = Axis<typename Mma::Columns, (kSwapped ? Config::kTileM : Config::kTileN) / 8>;
 
   struct Accumulator {
@@ -49,7 +49,7 @@ struct WgmmaTile {
   // Of the left operand.
   static CKGEN_DEVICE int group_row(int warp) { return warp / 4 * kLayers * 64; }
   static CKGEN_DEVICE int warp_row(int warp) {
-    return group_row(warp) + (kLeftFromRegisters ? Reader::first_column(warp % 4) : warp % 4 * 16);
+    return group_row(warp) + (kLeftFromRegisters ? Reader::first_row(warp % 4) : warp % 4 * 16);
   }
   static CKGEN_DEVICE constexpr int instruction_row(int index) {
     return index / kLayers * kLeftRows + index % kLayers * 64;
