@@ -31,13 +31,13 @@ def largest(forms):
 
 
 def pytest_generate_tests(metafunc):
-    """CI's sample has the indices on each kind of loader. A GPU takes the largest of each kind."""
+    """CI's sample has the indices on the loaders that the calls' own tests miss. A GPU takes the largest of each kind."""
     if "on_gpu" in metafunc.fixturenames:
         return
     if metafunc.config.option.every_instance:
         forms = [each for target in LEADERS for group in forms_for(target).values() for each in group]
     else:
-        wanted = {"gfx942": ["multistage"], "gfx950": ["pingpong"], "gfx1100": ["staged"], "sm90a": ["wgmma", "tma"]}
+        wanted = {"gfx942": ["multistage"], "gfx950": ["pingpong"], "sm90a": ["wgmma"]}
         kinds = {target: forms_for(target) for target in LEADERS if target.name in wanted}
         forms = [largest(own[each, "m", "both"]) for target, own in kinds.items() for each in wanted[target.name]]
         forms += [largest(own["pingpong", "list", "none"]) for target, own in kinds.items() if target.name == "gfx942"]
