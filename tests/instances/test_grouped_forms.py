@@ -31,7 +31,7 @@ def largest(forms):
 
 
 def pytest_generate_tests(metafunc):
-    """CI's sample has the indices on the loaders that the calls' own tests miss. A GPU takes the largest of each kind."""
+    """CI's sample has the indices on the loaders that other tests miss. A GPU takes the largest of each kind."""
     if "on_gpu" in metafunc.fixturenames:
         return
     if metafunc.config.option.every_instance:
