@@ -130,4 +130,5 @@ def test_the_tile_follows_the_rows_for_each_group():
         c = View(9 << 36, Form("bfloat16", (m, 1536), (1536, 1), place, 0), None)
         return int(ckgen.GroupedGemm(*views, c).list_impls()[0].split("wgmma_")[1].split("x")[0])
 
-    assert height(64) <= 16 and height(32768) >= 128
+    # A tile under 64 rows is computed transposed.
+    assert height(64) < 64 and height(32768) >= 128
