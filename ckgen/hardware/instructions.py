@@ -112,10 +112,11 @@ def _wgmma(dtype: str, k: int, sum_bits: int | None = None) -> Instruction:
     return Instruction("wgmma", f"wgmma_m64k{k}_{dtype}", dtype, 64, 8, k, 16, _MMA_SYNC, sum_bits=sum_bits)
 
 
-def fma(dtype: str, wave_size: int, cycles: float) -> Instruction:
-    """One multiply-add per lane, with the wave laid out as rows of eight."""
-    lanes = LaneMap("lane / 8", "lane % 8", "0", 1, "lane / 8", "lane % 8", 1)
-    return Instruction("fma", "fma", dtype, wave_size // 8, 8, 1, cycles, lanes, dtype, "fma(a[0], b, acc)")
+def fma(dtype: str, wave_size: int, cycles: float, width: int = 8) -> Instruction:
+    """One multiply-add per lane, with the wave laid out as rows of `width`."""
+    row, column = f"lane / {width}", f"lane % {width}"
+    lanes = LaneMap(row, column, "0", 1, row, column, 1)
+    return Instruction("fma", "fma", dtype, wave_size // width, width, 1, cycles, lanes, dtype, "fma(a[0], b, acc)")
 
 
 # Within a type, the first instruction is the default.

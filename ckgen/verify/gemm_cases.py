@@ -126,7 +126,7 @@ def gemm_cases(instance: GemmInstance, device: Device) -> list[GemmCase]:
     return [
         GemmCase("CK's batched test", 3, 512, 256, 128, PACKED),
         GemmCase("one tile", 1, m, n, k, PACKED),
-        GemmCase("one under", 2, m - 1, n - 1, k - 1),
+        GemmCase("one under", 2, max(m - 1, 1), max(n - 1, 1), k - 1),
         GemmCase("one over", 1, whole.m + 1, whole.n + 1, k + 1),
         *(GemmCase(f"{count} tiles of k", 1, m, n, count * k) for count in tiles),
         GemmCase("random, with a tail of k", 1, m + 16, n, 3 * k + 5, is_random=True),

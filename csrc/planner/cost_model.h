@@ -38,7 +38,7 @@ struct TiledModel {
 
   // How the parts add up. An overlap is the share of the shorter of two times that is not hidden.
   f64 latency_overlap;
-  f64 pipeline_slowdown[8];
+  f64 pipeline_slowdown[12];
   f64 memory_slowdown;
   f64 memory_overlap;
 };
@@ -65,11 +65,9 @@ struct CpAsyncModel {
   // What a tile waits for.
   f64 load_latency;
   f64 refill_latency;
-  f64 step_latency;
   f64 odd_latency;
   f64 bytes_per_run;
   f64 store_latency;
-  f64 per_shared_tile;
 
   // How the parts add up.
   f64 latency_overlap;
@@ -106,6 +104,7 @@ struct TmaModel {
   f64 per_subtile;
   f64 per_stored_byte;
   f64 per_unaligned_row;
+  f64 per_row_end;
   f64 per_operation;
   f64 per_sent_byte;
 
@@ -118,7 +117,6 @@ struct TmaModel {
   f64 split_latency;
   f64 straddling_in_cache;
   f64 per_tile;
-  f64 multicast_memory;
   f64 split_memory;
   f64 load_overlap;
   f64 cache_overlap;

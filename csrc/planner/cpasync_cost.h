@@ -46,13 +46,11 @@ inline f64 cpasync_cycles(const GemmProblem& problem, i64 splits) {
   // What it waits for besides, which other blocks on the unit can fill.
   const f64 refills = max(steps - kernel.stages, 0.0) / (kernel.stages - 1);
   const f64 waits = model.load_latency + model.store_latency * store + model.refill_latency * refills +
-                    steps * (model.step_latency + (a.are_waited_for + b.are_waited_for) * model.odd_latency);
+                    steps * (a.are_waited_for + b.are_waited_for) * model.odd_latency;
 
   const i64 per_unit = ceil_div(i64(min(problem.tiles() * f64(splits), 1e15)), problem.gpu.compute_units);
-  const f64 hot =
-      model.per_shared_tile * steps * (f64(problem.tiles_n()) * (args.m < 64) + f64(problem.tiles_m()) * (args.n < 64));
   const f64 compute =
-      hot + partly_hidden(f64(per_unit) * busy, f64(ceil_div(per_unit, kernel.blocks_per_unit)) * (busy + waits),
+      partly_hidden(f64(per_unit) * busy, f64(ceil_div(per_unit, kernel.blocks_per_unit)) * (busy + waits),
                           model.latency_overlap);
   const f64 split_sectors =
       (problem.tiles_n() > 1 && !problem.has_aligned_rows(kSectorBytes)) * problem.outputs() / kernel.tile_n;

@@ -65,7 +65,7 @@ template <class LaunchKernel>
 auto launch_on_cuda(LaunchKernel launch_kernel, void* function, Launch& launch, Overlap overlap, void* stream) {
   LaunchAttribute attributes[2];
   u32 count = 0;
-  if (overlap.is_allowed()) attributes[count++] = {kProgrammaticStreamSerialization, {1}};
+  if (overlap.is_allowed() && !launch.shuns_overlap) attributes[count++] = {kProgrammaticStreamSerialization, {1}};
   if (launch.cluster > 1) attributes[count++] = {kClusterDimension, {u32(launch.cluster), 1, 1}};
   const LaunchConfig config{{launch.grid[0], launch.grid[1], 1},
                             {u32(launch.threads), 1, 1},

@@ -141,6 +141,8 @@ struct Launch {
   i32 threads;
   i32 cluster;
   i32 shared_bytes;
+  // Whether it is faster if it starts only when the launch before it has ended.
+  i32 shuns_overlap;
   i32 relocation_count;
   i32 map_count;
   Relocation relocations[20];

@@ -109,6 +109,13 @@ inline bool producer_copies(const GemmProblem& problem, const GemmCall& call, co
          cheapest_split(problem, call, {}).cycles + repack_cycles(problem.gpu, operands.bytes_to_copy());
 }
 
+// On an H100, pairs of long products took 3% longer with the overlap, and pairs of short ones 1.5% less.
+inline bool shuns_overlap(const GemmProblem& problem) {
+  constexpr f64 kLongMicroseconds = 12;
+  const f64 cycles = problem.tiles() * f64(problem.k_tiles()) * problem.kernel.cycles_per_k_tile;
+  return cycles > kLongMicroseconds * problem.gpu.cycles_per_microsecond * problem.gpu.compute_units;
+}
+
 inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
   const GemmKernel& kernel = problem.kernel;
   GemmArguments& args = problem.args;
@@ -134,8 +141,10 @@ inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
 
   const TmaArguments arguments = tma_arguments(problem, operands, is_copied, is_in_cluster ? split.count : 1);
   const Geometry geometry{args.grid.workers * cluster, kernel.threads, kernel.shared_bytes, i32(cluster), cluster};
-  if (Launch* launch = add_launch(plan, kEntryGemm, geometry, arguments))
+  if (Launch* launch = add_launch(plan, kEntryGemm, geometry, arguments)) {
     add_maps(*launch, arguments, problem, operands);
+    launch->shuns_overlap = shuns_overlap(problem);
+  }
   if (split.count > 1 && !is_in_cluster) add_reduce(problem, plan);
 }
 

@@ -89,6 +89,7 @@ Launch* add_launch(Plan& plan, int entry, const Geometry& geometry, const Argume
   launch.threads = geometry.threads;
   launch.cluster = geometry.cluster;
   launch.shared_bytes = geometry.shared_bytes;
+  launch.shuns_overlap = false;
   return &launch;
 }
 

@@ -29,8 +29,8 @@ inline f64 store_cycles(const GemmProblem& problem, bool has_partials, f64 evenn
   const f64 bytes = has_partials ? kernel.acc_bytes * kernel.b.buffers
                                  : problem.out_bytes() + problem.may_read_c() * kernel.out_bytes[0];
   const bool is_aligned = has_partials || problem.has_aligned_rows();
-  // Each unaligned row of a subtile has two ragged ends, so a narrow subtile pays for more of them.
-  const f64 per_element = model.per_stored_byte * bytes + !is_aligned * model.per_unaligned_row / kernel.subtile_n +
+  // Unaligned rows are realigned a subtile at a time, and have two ragged ends in each tile.
+  const f64 per_element = model.per_stored_byte * bytes + !is_aligned * (model.per_unaligned_row / kernel.subtile_n + model.per_row_end / kernel.tile_n) +
                           !has_partials * model.per_operation * kernel.epilogue_operations +
                           model.per_subtile / (4 * kernel.subtile_m * kernel.subtile_n);
   // A warp skips its subtiles that lie outside C. They run down the tile if the instruction's operands are swapped.
@@ -140,7 +140,7 @@ struct TmaLaunch {
     const f64 runs = f64(problem.batch) * problem.args.m * f64(problem.tiles_n());
     const f64 per_run = model.bytes_per_run + (problem.tiles_n() > 1 && !problem.has_aligned_rows(kSectorBytes)) *
                                                   model.bytes_per_split_sector;
-    return problem.memory_cycles() * (max(model.memory_slowdown, 1 / reach) + (multicast > 1) * model.multicast_memory +
+    return problem.memory_cycles() * (max(model.memory_slowdown, 1 / reach) + 
                                       (splits > 1) * model.split_memory) +
            runs * per_run / problem.gpu.memory_bytes_per_cycle;
   }

@@ -20,6 +20,21 @@ tile: 16x16x16
 stages: 4
 target: hopper
 ---
+# A few rows by many columns, with a short K.
+op: gemm
+pipeline: tiny
+dtype: [f16, bf16]
+tile: 16x64x16
+target: hopper
+---
+# Vectors times matrices, with a short K.
+op: gemm
+pipeline: tiny
+dtype: [f16, bf16]
+tile: 1x128x8
+instruction: fma
+target: hopper
+---
 # AMD's scalar unit does that work on the side, and has no registers to spare for a loop over matrices.
 op: gemm
 pipeline: tiny

@@ -18,6 +18,13 @@ tile: [128x128x64, 128x160x64]
 cluster: 1x2
 schedule: pingpong
 ---
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: [f16, bf16]
+tile: 192x96x64
+schedule: pingpong
+---
 # Large, but with few rows or bound by the stores.
 op: gemm
 target: hopper
@@ -32,13 +39,13 @@ op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [192x128x64, 192x64x64, 128x192x64, 128x128x64, 128x96x64, 128x64x64, 64x80x128, 64x64x128]
+tile: [192x128x64, 192x64x64, 128x192x64, 128x128x64, 128x96x64, 128x64x64, 64x64x128]
 ---
 op: gemm
 target: hopper
 pipeline: wgmma
 dtype: [f16, bf16]
-tile: [64x96x64, 128x64x64]
+tile: 128x64x64
 cluster: 1x2
 ---
 op: gemm

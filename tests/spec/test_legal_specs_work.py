@@ -21,6 +21,7 @@ ODD_SPECS = [
     "target=gfx950 dtype=f32 layout=CRC tile=32x64x32 pipeline=multistage stages=2 instruction=32x32x2",
     "target=gfx1201 dtype=f16 layout=CRC tile=48x16x32 pipeline=tiny",
     "target=gfx90a dtype=f32 layout=RCR tile=16x48x48 pipeline=skinny waves=3x1",
+    "target=gfx942 dtype=f32 layout=RCC tile=64x1x4 pipeline=tiny instruction=fma",
     # Their accumulators leave in strips narrower than a wave's tile. The first is one of Composable Kernel's.
     "target=gfx942 dtype=f16 layout=RCR tile=128x256x32 waves=2x2 instruction=32x32x8",
     "target=gfx90a dtype=i8 layout=RRC tile=192x128x64 waves=1x4 instruction=32x32x8 stages=2",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ckgen.hardware.instructions import Instruction
+from ckgen.hardware.instructions import Instruction, fma
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules
 from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, GemmInstance, LoadTraits
@@ -34,7 +34,8 @@ class DirectInstance(GemmInstance):
 class TinyInstance(DirectInstance):
     @property
     def parts(self) -> Parts:
-        return Parts(WAVE_KERNEL, WAVE_SCHEDULER, Part("gemm/mainloop/direct.h", "Direct"), STAGED_STORE)
+        store = DIRECT_STORE if self.instruction.m == 1 else STAGED_STORE  # the lanes of one row are in order already
+        return Parts(WAVE_KERNEL, WAVE_SCHEDULER, Part("gemm/mainloop/direct.h", "Direct"), store)
 
     @property
     def load_traits(self) -> LoadTraits:
@@ -65,6 +66,15 @@ def _shared_layout(choice: Choice, instruction: Instruction, waves: int) -> Shar
     return SharedLayout(waves * staging, staging_bytes=staging)
 
 
+def _instruction(choice: Choice) -> Instruction:
+    """A tiny tile of one row lays its FMAs along that row, so that no lane idles."""
+    if (choice.pipeline, choice.instruction, choice.kernel_tile.m) != ("tiny", "fma", 1):
+        return rules.wave_instruction(choice)
+    usual, lanes = rules.choose_instruction(choice, ("fma",)), choice.target.family.wave_size
+    rules.require_multiple(choice, "n", lanes, "the width of a wave")
+    return fma(usual.dtype, lanes, usual.cycles, width=lanes)
+
+
 def derive(choice: Choice) -> DirectInstance:
     target, tile, dtype = choice.target, choice.kernel_tile, choice.types.input
     rules.refuse_pins(choice, "vector", "swizzle", "cluster", "schedule", "scheduler")
@@ -73,7 +83,7 @@ def derive(choice: Choice) -> DirectInstance:
         raise Illegal(
             "stages", f"stages {stages}: a wave of the {choice.pipeline} pipeline holds at most {most}.", stages=[most]
         )
-    instruction = rules.wave_instruction(choice)
+    instruction = _instruction(choice)
     step = rules.k_step(choice, instruction)
     is_half_step = choice.pipeline == "tiny" and 2 * tile.k == step and tile.k >= max(instruction.k, CHUNK_BYTES)
     rules.require_multiple(
