@@ -56,7 +56,6 @@ struct CpAsyncModel {
   f64 per_straddling_line;
 
   // What else a tile takes of its compute unit.
-  f64 matrix_slowdown;
   f64 per_warp;
   f64 per_stored_byte;
   f64 per_unaligned_element;
@@ -66,13 +65,11 @@ struct CpAsyncModel {
   f64 load_latency;
   f64 refill_latency;
   f64 odd_latency;
-  f64 bytes_per_run;
   f64 store_latency;
 
   // How the parts add up.
   f64 latency_overlap;
   f64 memory_slowdown;
-  f64 bytes_per_split_sector;
   f64 memory_overlap;
 };
 
@@ -80,11 +77,13 @@ struct CpAsyncModel {
 struct TmaModel {
   f64 launch;
   f64 cluster_launch;
+  f64 per_tile;
 
   // Loads. A line counts for more if it straddles the cache's sectors, or TMA must fill it with zeros.
   f64 load_latency;
   f64 per_loaded_line;
   f64 straddling_sector;
+  f64 straddling_line;
   f64 filled_line;
   f64 per_copied_element;
 
@@ -97,27 +96,22 @@ struct TmaModel {
   f64 cache_bytes_per_cycle;
   f64 unit_memory_bytes_per_cycle;
   f64 memory_slowdown;
+  f64 split_memory_slowdown;
   f64 bytes_per_run;
   f64 bytes_per_split_sector;
 
   // The epilogue, and split-K in a cluster.
   f64 per_subtile;
   f64 per_stored_byte;
+  f64 per_unit_byte;
   f64 per_unaligned_row;
   f64 per_row_end;
   f64 per_operation;
   f64 per_sent_byte;
+  f64 split_latency;
 
   // How the parts add up.
   f64 crowding;
-  f64 evenness;
-  f64 per_unit_byte;
-  f64 per_unit_unaligned;
-  f64 multicast_latency;
-  f64 split_latency;
-  f64 straddling_in_cache;
-  f64 per_tile;
-  f64 split_memory;
   f64 load_overlap;
   f64 cache_overlap;
   f64 memory_overlap;

@@ -40,7 +40,7 @@ inline f64 cpasync_cycles(const GemmProblem& problem, i64 splits) {
   const f64 per_element = (splits == 1) * (model.per_operation * kernel.epilogue_operations +
                                            !problem.has_aligned_rows() * model.per_unaligned_element);
   const f64 store = model.per_stored_byte * stored + per_element * kernel.tile_m * kernel.tile_n;
-  const f64 step = a.cycles + b.cycles + model.matrix_slowdown * kernel.cycles_per_k_tile;
+  const f64 step = max(a.cycles + b.cycles, kernel.cycles_per_k_tile);
   const f64 busy = model.per_warp * warps + steps * step + store;
 
   // What it waits for besides, which other blocks on the unit can fill.
@@ -49,15 +49,9 @@ inline f64 cpasync_cycles(const GemmProblem& problem, i64 splits) {
                     steps * (a.are_waited_for + b.are_waited_for) * model.odd_latency;
 
   const i64 per_unit = ceil_div(i64(min(problem.tiles() * f64(splits), 1e15)), problem.gpu.compute_units);
-  const f64 compute =
-      partly_hidden(f64(per_unit) * busy, f64(ceil_div(per_unit, kernel.blocks_per_unit)) * (busy + waits),
-                          model.latency_overlap);
-  const f64 split_sectors =
-      (problem.tiles_n() > 1 && !problem.has_aligned_rows(kSectorBytes)) * problem.outputs() / kernel.tile_n;
-  const f64 memory = problem.memory_cycles() * model.memory_slowdown +
-                     (split_sectors * model.bytes_per_split_sector +
-                      problem.outputs() / min(args.n, kernel.tile_n) * model.bytes_per_run) /
-                         problem.gpu.memory_bytes_per_cycle;
+  const f64 compute = partly_hidden(
+      f64(per_unit) * busy, f64(ceil_div(per_unit, kernel.blocks_per_unit)) * (busy + waits), model.latency_overlap);
+  const f64 memory = problem.memory_cycles() * model.memory_slowdown;
   return model.launch + partly_hidden(compute, memory, model.memory_overlap) +
          (splits > 1 ? problem.reduce_cycles(splits) : 0);
 }

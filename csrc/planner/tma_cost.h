@@ -11,18 +11,13 @@ inline f64 overlapped(f64 first, f64 second, f64 share) {
   return longer > 0 ? longer + share * shorter * shorter / longer : 0;
 }
 
-// How much of a tile's side lies inside the matrix: from the fullest tile's, at no `evenness`, to the mean.
-inline f64 typical(i64 extent, i64 tile, f64 evenness) {
-  return (1 - evenness) * f64(min(extent, tile)) + evenness * f64(extent) / f64(ceil_div(extent, tile));
-}
-
 // The elements of C that one warpgroup holds.
 inline f64 group_elements(const GemmKernel& kernel) {
   return f64(kernel.tile_m) * kernel.tile_n * kernel.tiles_per_block / kernel.consumer_groups;
 }
 
 // What one tile's epilogue takes of the warps that hold it.
-inline f64 store_cycles(const GemmProblem& problem, bool has_partials, f64 evenness) {
+inline f64 store_cycles(const GemmProblem& problem, bool has_partials) {
   const TmaModel& model = problem.gpu.model.tma;
   const GemmKernel& kernel = problem.kernel;
   const GemmArguments& args = problem.args;
@@ -30,38 +25,38 @@ inline f64 store_cycles(const GemmProblem& problem, bool has_partials, f64 evenn
                                  : problem.out_bytes() + problem.may_read_c() * kernel.out_bytes[0];
   const bool is_aligned = has_partials || problem.has_aligned_rows();
   // Unaligned rows are realigned a subtile at a time, and have two ragged ends in each tile.
-  const f64 per_element = model.per_stored_byte * bytes + !is_aligned * (model.per_unaligned_row / kernel.subtile_n + model.per_row_end / kernel.tile_n) +
-                          !has_partials * model.per_operation * kernel.epilogue_operations +
-                          model.per_subtile / (4 * kernel.subtile_m * kernel.subtile_n);
+  const f64 per_element =
+      model.per_stored_byte * bytes +
+      !is_aligned * (model.per_unaligned_row / kernel.subtile_n + model.per_row_end / kernel.tile_n) +
+      !has_partials * model.per_operation * kernel.epilogue_operations +
+      model.per_subtile / (4 * kernel.subtile_m * kernel.subtile_n);
   // A warp skips its subtiles that lie outside C. They run down the tile if the instruction's operands are swapped.
   const i64 extent = kernel.is_swapped ? args.m : args.n, tile = kernel.is_swapped ? kernel.tile_m : kernel.tile_n;
-  const i64 step = kernel.is_swapped ? kernel.subtile_m : kernel.subtile_n;
-  const f64 inside = typical(round_up(extent, step), tile, evenness) / f64(tile);
-  // All the groups' rows go out by one path.
-  const f64 stored = typical(args.m, kernel.tile_m, evenness) * typical(args.n, kernel.tile_n, evenness);
-  return inside * group_elements(kernel) * per_element +
-         stored * (model.per_unit_byte * bytes + !is_aligned * model.per_unit_unaligned);
+  const f64 inside =
+      f64(round_up(min(extent, tile), kernel.is_swapped ? kernel.subtile_m : kernel.subtile_n)) / f64(tile);
+  // The groups work side by side, but their bytes all leave the unit by one path.
+  const f64 stored = f64(min(args.m, kernel.tile_m)) * min(args.n, kernel.tile_n) * bytes;
+  return inside * group_elements(kernel) * per_element + model.per_unit_byte * stored;
 }
 
 // What TMA brings of one operand, in lines, for a step of K on average.
 struct Loads {
   f64 lines;
-  f64 straddling;
   f64 requests;  // more than the lines, where those straddle the cache's sectors, or end past the matrix
+  f64 lookups;   // in the cache: more again, where they straddle its lines
 
-  Loads(const GemmProblem& problem, const KernelOperand& operand, const Matrix& matrix, i64 tile, i64 extent,
-        f64 evenness) {
+  Loads(const GemmProblem& problem, const KernelOperand& operand, const Matrix& matrix, i64 tile, i64 extent) {
     const TmaModel& model = problem.gpu.model.tma;
     const bool is_along_k = operand.box_has_contiguous_k;
-    const i64 line = 8 * kLineBytes / operand.bits, k = problem.args.k, tile_k = problem.kernel.tile_k;
-    lines = typical(is_along_k ? extent : round_up(extent, line), is_along_k ? tile : round_up(tile, line), evenness) *
-            f64(operand.buffers * tile_k) / f64(line);
+    const i64 rows = min(tile, extent), line = 8 * kLineBytes / operand.bits, k = problem.args.k,
+              tile_k = problem.kernel.tile_k;
+    lines = f64((is_along_k ? rows : round_up(rows, line)) * operand.buffers * tile_k) / f64(line);
     const u64 starts = line_starts(matrix, is_along_k, operand.bits);
     const f64 whole = is_along_k ? f64(k / line * line) / f64(max<i64>(round_up(k, tile_k), 1))
                                  : f64(extent / line * line) / f64(round_up(extent, line)) * f64(k) /
                                        f64(max<i64>(round_up(k, tile_k), 1));
-    straddling = lines * (starts % kLineBytes != 0);
     requests = lines * (1 + (starts % kSectorBytes != 0) * model.straddling_sector + (1 - whole) * model.filled_line);
+    lookups = requests + lines * (starts % kLineBytes != 0) * model.straddling_line;
   }
 };
 
@@ -100,10 +95,8 @@ struct TmaLaunch {
   const f64 rounds = f64(ceil_div(i64(min(blocks, 1e15)), units));
   const f64 together = min<f64>(rounds, kernel.blocks_per_unit);
   const f64 steps = f64(ceil_div(problem.k_tiles(), splits));
-  // The more tiles a unit takes, the nearer to the mean they are.
-  const f64 evenness = min(model.evenness, 1.0) * (1 - 1 / rounds);
-  const Loads a{problem, kernel.a, problem.args.a, kernel.tile_m, problem.args.m, evenness},
-      b{problem, kernel.b, problem.args.b, kernel.tile_n, problem.args.n, evenness};
+  const Loads a{problem, kernel.a, problem.args.a, kernel.tile_m, problem.args.m},
+      b{problem, kernel.b, problem.args.b, kernel.tile_n, problem.args.n};
 
   // One step of K is bound by its products, by its loads, or by how far the ring looks ahead.
   f64 step_cycles() const {
@@ -111,8 +104,7 @@ struct TmaLaunch {
     const f64 loads = (a.requests + b.requests) * model.per_loaded_line;
     const f64 busy = overlapped(product_cycles(model, kernel, together), loads, model.load_overlap) +
                      model.per_copied_element * copied;
-    return max(busy,
-               (model.load_latency + (multicast > 1) * model.multicast_latency) / ((kernel.stages - 1) * together));
+    return max(busy, model.load_latency / ((kernel.stages - 1) * together));
   }
 
   // Of the busiest unit, without its last tile's `store`.
@@ -126,10 +118,7 @@ struct TmaLaunch {
   }
 
   f64 cache_cycles() const {
-    const auto from_cache = [&](const Loads& loads) {
-      return loads.requests + model.straddling_in_cache * loads.straddling;
-    };
-    return blocks * steps * (from_cache(a) / kernel.cluster_n + from_cache(b) / kernel.cluster_m) * kLineBytes /
+    return blocks * steps * (a.lookups / kernel.cluster_n + b.lookups / kernel.cluster_m) * kLineBytes /
            model.cache_bytes_per_cycle;
   }
 
@@ -140,16 +129,16 @@ struct TmaLaunch {
     const f64 runs = f64(problem.batch) * problem.args.m * f64(problem.tiles_n());
     const f64 per_run = model.bytes_per_run + (problem.tiles_n() > 1 && !problem.has_aligned_rows(kSectorBytes)) *
                                                   model.bytes_per_split_sector;
-    return problem.memory_cycles() * (max(model.memory_slowdown, 1 / reach) + 
-                                      (splits > 1) * model.split_memory) +
+    return problem.memory_cycles() *
+               (max(model.memory_slowdown, 1 / reach) + (splits > 1) * model.split_memory_slowdown) +
            runs * per_run / problem.gpu.memory_bytes_per_cycle;
   }
 
   f64 cycles() const {
     const bool has_partials = splits > 1 && !is_in_cluster;
     const f64 start = model.launch + (cluster > 1) * model.cluster_launch;
-    const f64 store = (is_in_cluster ? cluster_split_cycles(model, kernel, splits) : 0) +
-                      store_cycles(problem, has_partials, evenness);
+    const f64 store =
+        (is_in_cluster ? cluster_split_cycles(model, kernel, splits) : 0) + store_cycles(problem, has_partials);
     const f64 loops = overlapped(overlapped(unit_cycles(store), cache_cycles(), model.cache_overlap), memory_cycles(),
                                  model.memory_overlap);
     return start + loops + store + (has_partials ? problem.reduce_cycles(splits) : 0);
