@@ -1,5 +1,6 @@
 """A graph's matrix products, and the tensors that an epilogue can read beside them."""
 
+from collections.abc import Sequence
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -71,6 +72,15 @@ def refusal_of_device(tensor: Tensor) -> str:
     return ""
 
 
+def refusal_of_types(result: Tensor, operands: Sequence[Node]) -> str:
+    """Empty if the back end takes them."""
+    if result.dtype not in FLOATS:
+        return f"it is {result.dtype}, and the back end takes f16, bf16, f32 and f64"
+    if any(fake(each).dtype != result.dtype or fake(each).layout != torch.strided for each in operands):
+        return "its operands are not dense tensors of one type"
+    return ""
+
+
 def is_product(node: Node) -> bool:
     return getattr(node.target, "overloadpacket", None) in _PRODUCTS
 
@@ -81,10 +91,8 @@ def read_product(node: Node) -> Product | str:
         return f"the back end does not take {node.target}"
     *bias, a, b = node.args
     alpha, beta, result = node.kwargs.get("alpha", 1), node.kwargs.get("beta", 1), fake(node)
-    if result.dtype not in FLOATS:
-        return f"it is {result.dtype}, and the back end takes f16, bf16, f32 and f64"
-    if any(fake(each).dtype != result.dtype or fake(each).layout != torch.strided for each in node.args):
-        return "its operands are not dense tensors of one type"
+    if refusal := refusal_of_types(result, node.args):
+        return refusal
     if not isinstance(alpha, int | float) or not isinstance(beta, int | float):
         return "alpha or beta is known only when it runs"
     if refusal := refusal_of_device(result):

@@ -1,4 +1,4 @@
-"""The graph pass: chooses each product's fusion, and puts a call of `ckgen::fused_gemm` in its place."""
+"""The graph pass: chooses each product's fusion, and puts a call of one of ckgen's ops in its place."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -7,6 +7,7 @@ from operator import getitem
 from torch.fx import Graph, Node
 
 from ckgen.torch.backend.fusion import Fusion, fuse, joined
+from ckgen.torch.backend.grouped import GROUPED_MM, GroupedProduct, read_grouped, replace_grouped
 from ckgen.torch.backend.nodes import CONVERT, aten, fake, identity_of, insert, is_view, share_storage, size_of
 from ckgen.torch.backend.op import fused_gemm, fused_gemm_pair
 from ckgen.torch.backend.plans import microseconds_of
@@ -31,10 +32,18 @@ def _label(node: Node) -> str:
     return f"{node.name} of {list(modules.values())[-1][0]}" if modules else str(node.name)
 
 
+def _problem(product: Product | GroupedProduct) -> str:
+    a, b = fake(product.a), fake(product.b)
+    return f"{str(a.dtype).removeprefix('torch.')} {tuple(a.shape)} @ {tuple(b.shape)}"
+
+
+def _keep_provenance(call: Node, node: Node) -> None:
+    call.meta.update({key: node.meta[key] for key in _PROVENANCE if key in node.meta})
+
+
 def _line(fusion: Fusion) -> str:
-    a, b = fake(fusion.products[0].a), fake(fusion.products[0].b)
     labels = " and ".join(dict.fromkeys(_label(each.node) for each in fusion.products))
-    problem = f"{str(a.dtype).removeprefix('torch.')} {tuple(a.shape)} @ {tuple(b.shape)}"
+    problem = _problem(fusion.products[0])
     return "; ".join(filter(None, (f"took {labels}: {problem} -> {fusion.epilogue}", fusion.remark)))
 
 
@@ -54,7 +63,7 @@ def _replace(fusion: Fusion) -> None:
     op = fused_gemm if len(types) == 1 else fused_gemm_pair
     matrices = product.a, product.b, second[0].b if second else None
     call = insert(before, op, *matrices, d, product.alpha, fusion.epilogue, allows_tf32(fake(product.a)), *types)
-    call.meta.update({key: product.node.meta[key] for key in _PROVENANCE if key in product.node.meta})
+    _keep_provenance(call, product.node)
     for index, output in enumerate(fusion.outputs):
         result = call if op is fused_gemm else insert(before, getitem, call, index)
         share_storage(result, next(iter(output.nodes)))
@@ -107,6 +116,14 @@ class _Products:
             self._nodes.pop(each.node, None)
         _replace(fusion)
 
+    def take_or_leave_grouped(self, node: Node) -> None:
+        if isinstance(product := read_grouped(node), str):
+            return self.leave(node, product)
+        self.lines[node] = f"took {_label(node)}: {_problem(product)} in groups along {product.axis}"
+        del self._nodes[node]
+        _keep_provenance(replace_grouped(product), node)
+        node.graph.erase_node(node)
+
 
 def _pays(together: Fusion, apart: Sequence[Product]) -> bool:
     """By the cost model. A second product halves a tile's columns, and not every pipeline has that form."""
@@ -130,8 +147,10 @@ def _with_a_sibling(own: Fusion, products: _Products) -> Fusion | None:
 
 
 def take_products(graph: Graph) -> tuple[list[Fusion], list[str]]:
-    """Returns the calls, and lines that say how each product was taken or why it was left."""
+    """Returns the dense calls, and lines that say how each product was taken or why it was left."""
     products = _Products([node for node in graph.nodes if is_product(node) and node.users])
+    for node in [node for node in graph.nodes if node.target is GROUPED_MM and node.users]:
+        products.take_or_leave_grouped(node)
     # Gates first: otherwise one of their products might be joined to a third that shares the input.
     for product in products:
         if fusion := _gate(product, products):
