@@ -7,6 +7,8 @@ from torch import Tensor
 
 import ckgen
 from ckgen.errors import Error
+from ckgen.ops.gemm.shapes import broadcasts_to
+from ckgen.ops.grouped.indices import require_scatter
 from ckgen.spec.epilogue import OPERANDS, Epilogue, parse_epilogue
 from ckgen.torch.gemm_call import output_types
 from ckgen.torch.operands import require_one_device, with_unit_stride
@@ -54,6 +56,28 @@ class GroupedCall(NamedTuple):
     def indices(self) -> dict[str, Tensor]:
         given = {"offsets": self.offsets, "gather": self.gather, "scatter": self.scatter}
         return {name: each for name, each in given.items() if each is not None}
+
+    @property
+    def has_fitting_extras(self) -> bool:
+        """Whether the op would take its D operands, b2 and scatter. PyTorch's own ops would take more."""
+        graph, whole = self.graph, (self.offsets.shape[0], *self.shape[-2:])
+        if (graph.operand_count, graph.products) != (len(self.d), 1 + (self.b2 is not None)):
+            return False
+        if self.b2 is not None and (self.b2.shape, self.b2.dtype) != (self.b.shape, self.b.dtype):
+            return False
+        if (scatter := self.scatter) is not None and not (
+            self.cuts_rows and scatter.dtype == torch.int32 and scatter.shape[0] == whole[1]
+        ):
+            return False
+        return all(each.ndim <= len(whole) and broadcasts_to(tuple(each.shape), whole) for each in self.d)
+
+    def check_scatter_on_host(self) -> None:
+        """As the op does. A tensor that is being traced or transformed has no values to look at."""
+        is_traced = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
+        if is_traced or not all(type(each) is Tensor and each.is_cpu for each in (self.scatter, self.offsets)):
+            return
+        assert self.scatter is not None
+        require_scatter(self.scatter[: self.offsets[-1:].sum()].numpy(), self.shape[0])
 
     def empty(self, count: int) -> tuple[Tensor, ...]:
         a, b = self.a, self.b

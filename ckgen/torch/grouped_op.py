@@ -76,8 +76,8 @@ def _by_row(operand: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
     """A D operand's values for each row of the product, from its group and its row of C."""
     operand = operand[(None,) * (3 - operand.ndim)]
     count, height, _ = operand.shape
-    if count == 1 and height == 1:
-        return operand[0]
+    if count == 0 or (count == 1 and height == 1):
+        return operand.sum(0)
     return operand.flatten(0, 1).index_select(0, groups * (height if count > 1 else 0) + rows * (height > 1))
 
 
@@ -109,11 +109,13 @@ def _is_plain(call: GroupedCall) -> bool:
 
 def _for_backward(*inputs: Any) -> Any:
     call = GroupedCall(*inputs)
-    has_its_arrays = (call.graph.operand_count, call.graph.products) == (len(call.d), 1 + (call.b2 is not None))
-    if _is_plain(call) or not has_its_arrays or (call.scatter is not None and not call.cuts_rows):
-        return None  # the op itself says what is wrong
+    if _is_plain(call):
+        return None
     call.empty(0)
+    if not call.has_fitting_extras:
+        return None  # the op itself says what is wrong
     outputs = _taken_apart(call)
+    call.check_scatter_on_host()
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
@@ -174,7 +176,13 @@ def grouped_gemm(
 ) -> Any:
     """`ckgen.grouped_gemm` into a new tensor, or a pair. Rows of no group are undefined, and have no gradient."""
     d, is_pair = [d] if isinstance(d, Tensor) else list(d), has_two_outputs(epilogue)
-    require_dense(a=a, b=b, b2=b2, **{f"d{index}": each for index, each in enumerate(d)})
+    optional = {"b2": b2, "gather": gather, "scatter": scatter}
+    tensors = {"a": a, "b": b, "offsets": offsets, **{f"d{index}": each for index, each in enumerate(d)}}
+    tensors.update({name: each for name, each in optional.items() if each is not None})
+    for name, each in tensors.items():
+        if not isinstance(each, Tensor):
+            raise Error(f"{name} is no tensor. Pass one, or use ckgen.grouped_gemm for other arrays and for lists.")
+    require_dense(**tensors)
     require_constants(alpha=alpha)
     if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
         raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")

@@ -105,6 +105,31 @@ def test_a_nan_in_a_row_of_no_group_reaches_no_gradient(device):
     assert not of_a[ENDS[-1] :].any() and all(each.isfinite().all() for each in (of_a, *others))
 
 
+BAD_EXTRAS = {
+    "scatter is int64": lambda: {"scatter": ints(SCATTER).long()},
+    "scatter has 12 rows": lambda: {"scatter": ints(SCATTER[:12])},
+    r"scatter\[0\] and scatter\[1\] are both 0": lambda: {"scatter": ints([0, *SCATTER[1:]])},
+    r"scatter\[0\] is 14": lambda: {"scatter": ints([ROWS, *SCATTER[1:]])},
+    r"d0 has shape \(5, 1, 6\)": lambda: {"epilogue": "acc + d0", "d": leaves((5, 1, 6))},
+    r"d0 has shape \(15, 6\)": lambda: {"epilogue": "acc + d0", "d": leaves((ROWS + 1, 6))},
+    "b2 has shape": lambda: {"epilogue": "acc * acc2", "b2": torch.ones(4, 8, 1)},
+    "gather is no tensor": lambda: {"gather": GATHER},
+}
+
+
+@pytest.mark.parametrize("message", BAD_EXTRAS)
+def test_a_call_that_wants_gradients_is_refused_as_any_other(message):
+    a, w = leaves((ROWS, 8), (4, 6, 8))
+    with pytest.raises(ckgen.Error, match=message):
+        grouped_gemm(a, w.mT, ints(ENDS), **BAD_EXTRAS[message]())
+
+
+def test_with_no_groups_every_gradient_is_zero():
+    inputs = a, w, bias = leaves((ROWS, 8), (0, 6, 8), (0, 1, 6))
+    result = grouped_gemm(a, w.mT, ints([]), epilogue="acc + d0", d=[bias])
+    assert not any(each.any() for each in torch.autograd.grad(result.sum(), inputs))
+
+
 def test_second_derivatives(device):
     def curvature(function):
         gradients = torch.autograd.grad(function(*inputs).square().sum(), inputs, create_graph=True)

@@ -43,7 +43,9 @@ def _require_rows(rows: NDArray[Any], name: str, matrix: str, count: int) -> Non
         raise Error(f"{name}[{at}] is {rows[at]}, and {matrix} has {count} rows. Use 0 to {count - 1}.")
 
 
-def _require_distinct(rows: NDArray[Any]) -> None:
+def require_scatter(rows: NDArray[Any], count: int) -> None:
+    """`rows` are the indices up to the last end, and `count` is c's rows."""
+    _require_rows(rows, "scatter", "c", count)
     order = np.argsort(rows, kind="stable")
     if (at := _first(np.diff(rows[order]) == 0)) is not None:
         raise Error(
@@ -64,6 +66,5 @@ class HostDispatch(Dispatch):
         if "gather" in given:
             _require_rows(given["gather"][used], "gather", "a", call.gather.limit)
         if "scatter" in given:
-            _require_rows(given["scatter"][used], "scatter", "c", call.scatter.limit)
-            _require_distinct(given["scatter"][used])
+            require_scatter(given["scatter"][used], call.scatter.limit)
         super().run(views, values, workspace)
