@@ -74,10 +74,10 @@ class GroupedCall(NamedTuple):
     def check_scatter_on_host(self) -> None:
         """As the op does. A tensor that is being traced or transformed has no values to look at."""
         is_traced = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-        if is_traced or not all(type(each) is Tensor and each.is_cpu for each in (self.scatter, self.offsets)):
+        if self.scatter is None or is_traced:
             return
-        assert self.scatter is not None
-        require_scatter(self.scatter[: self.offsets[-1:].sum()].numpy(), self.shape[0])
+        if all(type(each) is Tensor and each.is_cpu for each in (self.scatter, self.offsets)):
+            require_scatter(self.scatter[: self.offsets[-1:].sum()].numpy(), self.shape[0])
 
     def empty(self, count: int) -> tuple[Tensor, ...]:
         a, b = self.a, self.b
