@@ -36,6 +36,12 @@ def _group_of_each(count: int, offsets: Tensor) -> tuple[Tensor, Tensor]:
     return groups.clamp(max=offsets.shape[0] - 1), (groups < offsets.shape[0]).unsqueeze(1)
 
 
+def _summed_by_row(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
+    """With no atomics, which PyTorch's `index_add` has on a GPU and its `index_put` on a CPU."""
+    zeros = rows.new_zeros(shape)
+    return zeros.index_add(0, places, rows) if rows.is_cpu else zeros.index_put((places,), rows, accumulate=True)
+
+
 def _in_groups(rows: Tensor, offsets: Tensor) -> Tensor:
     return torch.where(_group_of_each(rows.shape[0], offsets)[1], rows, 0)
 
@@ -52,7 +58,7 @@ def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
     if needs[0]:
         # A row that is gathered several times adds up its gradients before they are rounded.
         of_a = _in_groups(_product(call, gradient, b.mT, None if picked is None else at_least_f32(a.dtype)), offsets)
-        of_a = of_a if picked is None else of_a.new_zeros(a.shape).index_add(0, picked, of_a)
+        of_a = of_a if picked is None else _summed_by_row(of_a, picked, a.shape)
     if needs[1]:
         rows = a if picked is None else a.index_select(0, picked)
         # In b's own memory order, so that accumulating it needs no copy.
