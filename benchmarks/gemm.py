@@ -27,16 +27,16 @@ from ckgen.tuning.tuner import tune
 Operands = Sequence[tuple[Any, Any, Any]]
 
 
-def _is_right(multiply: Multiply, operands: Operands, checker: Checker) -> bool:
+def _is_right(multiply: Multiply, operands: Operands, checkers: list[Checker]) -> bool:
     a, b, c = operands[0]
     c.view(torch.int8).fill_(-1)
     multiply(a, b, c)
-    return checker.accepts(c)
+    return any(each.accepts(c) for each in checkers)
 
 
-def _fastest(variants: list[Multiply], operands: Operands, checker: Checker) -> Multiply | None:
+def _fastest(variants: list[Multiply], operands: Operands, checkers: list[Checker]) -> Multiply | None:
     """Of those that are right. One call weeds out the hopeless, and graphs decide among the rest."""
-    right = [variant for variant in variants if _is_right(variant, operands, checker)]
+    right = [variant for variant in variants if _is_right(variant, operands, checkers)]
     if len(right) < 2:
         return right[0] if right else None
     rough = [single_call_microseconds(partial(variant, *operands[1])) for variant in right]
@@ -48,17 +48,19 @@ def _fastest(variants: list[Multiply], operands: Operands, checker: Checker) -> 
 
 def measure(problem: Problem, is_tuned: bool, has_peers: bool) -> dict[str, Any]:
     operands = operands_of(problem)
-    checker = Checker(problem, *operands[0][:2])
+    checkers = [Checker(problem, *operands[0][:2])]
     call = partial(ckgen.gemm, tf32=problem.dtype == "tf32")
     # Naming the specs, though they are the default, keeps the database out of the choice.
     rivals: dict[str, Multiply] = {"untuned": partial(call, specs=SHIPPED_SPECS)}
     rivals |= {"tuned": call} if is_tuned else {}
     for name, multiply in rivals.items():
-        if not _is_right(multiply, operands, checker):
+        if not _is_right(multiply, operands, checkers):
             raise SystemExit(f"{problem}: ckgen's {name} result is wrong.")
     rivals[VENDOR] = peers.vendor(problem)
+    if has_peers and problem.dtype == "tf32":
+        checkers.append(Checker(problem, *operands[0][:2], may_round=True))
     for name, variants in peers.other_peers(problem, operands[0][0]).items() if has_peers else ():
-        if fastest := _fastest(variants, operands, checker):
+        if fastest := _fastest(variants, operands, checkers):
             rivals[name] = fastest
     times = time_both_ways({name: on_sets(each, operands) for name, each in rivals.items()}, len(operands))
     return {"group": problem.group, "problem": str(problem), "vendor": VENDOR, **times}

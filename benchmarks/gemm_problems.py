@@ -65,17 +65,27 @@ def operands_of(problem: Problem) -> list[tuple[Any, Any, Any]]:
     return list(zip(a, b, c, strict=True))
 
 
-class Checker:
-    """Holds each element of a result to a bound around the float64 product."""
+def truncated_to_tf32(matrix: Any) -> Any:
+    return (matrix.view(torch.int32) & -(1 << 13)).view(torch.float32)
 
-    def __init__(self, problem: Problem, a: Any, b: Any) -> None:
+
+class Checker:
+    """Holds each element of a result to a bound around the float64 product.
+
+    Truncation to tf32 errs to one side, so it is no random walk. The product is therefore that of the truncated
+    inputs, with no allowance for them. A peer may round its inputs instead, which `may_round` allows for.
+    """
+
+    def __init__(self, problem: Problem, a: Any, b: Any, may_round: bool = False) -> None:
         dtype = DTYPES[problem.dtype]
+        if dtype.name == "tf32" and not may_round:
+            a, b = truncated_to_tf32(a), truncated_to_tf32(b)
         self.product = a.double() @ b.double()
         if dtype.is_integer:
             self.bound = 0
             return
         # Rounding errors add like a random walk over products whose magnitudes are about 1.
-        inner = {"tf32": 2.0**-7, "f8e4m3": 2.0**-8}.get(dtype.name, 0)
+        inner = {"tf32": may_round * 2.0**-7, "f8e4m3": 2.0**-8}.get(dtype.name, 0)
         sums = (
             inner + problem.k * 2.0 ** (3 - dtype.sum.precision) + 2.0 ** (8 - dtype.sum.precision)
         ) * problem.k**0.5
