@@ -64,6 +64,12 @@ DTYPES = {
     )
 }
 
+# Of A or B in memory alone, two to a byte. A u4 is an integer less a zero point.
+U4, FP4 = (
+    DType("u4", 4, "uint8", 0, "f32", (), ("int4", "i4", "uint4")),
+    DType("f4e2m1", 4, "uint8", 2, "f32", (), ("fp4", "e2m1")),
+)
+
 # Reversed, so that "float32" means f32 and not tf32.
 BY_ARRAY_NAME = {dtype.array_name: dtype for dtype in reversed(DTYPES.values())}
 _SPELLINGS = DTYPES | BY_ARRAY_NAME | {alias: dtype for dtype in DTYPES.values() for alias in dtype.aliases}

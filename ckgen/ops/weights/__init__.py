@@ -1,0 +1,1 @@
+"""Quantised weights, from a checkpoint's tensors to what the kernels read."""
