@@ -64,11 +64,9 @@ DTYPES = {
     )
 }
 
-# Of A or B in memory alone, two to a byte. A u4 is an integer less a zero point.
-U4, FP4 = (
-    DType("u4", 4, "uint8", 0, "f32", (), ("int4", "i4", "uint4")),
-    DType("f4e2m1", 4, "uint8", 2, "f32", (), ("fp4", "e2m1")),
-)
+# Of A or B alone, two to a byte. A u4 is an integer less a zero point.
+U4 = DType("u4", 4, "uint8", 0, "f32", (), ("int4", "uint4", "i4"))
+FP4 = DType("f4e2m1", 4, "uint8", 2, "f32", _FROM_OCP, ("fp4", "e2m1", "mxfp4"))
 
 # Reversed, so that "float32" means f32 and not tf32.
 BY_ARRAY_NAME = {dtype.array_name: dtype for dtype in reversed(DTYPES.values())}
@@ -81,3 +79,9 @@ def dtype_named(text: str) -> DType:
     except KeyError:
         remedy = suggestion(text, DTYPES, _SPELLINGS)
         raise Error(f"{quoted(text)} is not a type that ckgen supports. {remedy}") from None
+
+
+def operand_type_named(text: str) -> DType:
+    """Of A or B, which may have four bits."""
+    word = text.strip().lower()
+    return next((each for each in (U4, FP4) if word in (each.name, *each.aliases)), None) or dtype_named(text)

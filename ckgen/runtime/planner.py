@@ -68,7 +68,13 @@ def signature_record(signature: Signature) -> Any:
         name(str(each or "").encode()) for each in (signature.input, signature.output, signature.output2, *signature.d)
     )
     return struct("Signature")(
-        input_type, output_type, tuple(d), signature.epilogue.encode(), output2, signature.has_b2
+        input_type,
+        output_type,
+        tuple(d),
+        signature.epilogue.encode(),
+        output2,
+        signature.has_b2,
+        signature.quantization.encode(),
     )
 
 

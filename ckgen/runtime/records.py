@@ -5,11 +5,12 @@ from functools import singledispatch
 from typing import Any
 
 from ckgen.hardware.cost_models import CostModel, cost_model
+from ckgen.hardware.dtypes import U4
 from ckgen.hardware.targets import Target
 from ckgen.runtime.abi import enum, struct
 from ckgen.spec.gemm.cpasync import CpAsyncInstance
 from ckgen.spec.gemm.derive import PIPELINES
-from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.instance import CHUNK_BYTES, GemmInstance, Operand
 from ckgen.spec.gemm.parts import TMA_STORE
 from ckgen.spec.gemm.tma_fed import TmaFedInstance
 from ckgen.spec.instance import Instance
@@ -52,12 +53,23 @@ def kernel_record(instance: Instance) -> Any:
     raise NotImplementedError(instance.op)
 
 
+def _operand_record(instance: GemmInstance, operand: Operand) -> Any:
+    return struct("KernelOperand")(
+        bits=operand.stored.bits,
+        buffers=operand.buffers,
+        has_contiguous_k=operand.contiguous_k,
+        k_multiple=2 * CHUNK_BYTES if operand.stored == U4 else 1,
+        scale_bytes=operand.scale.size if operand.scale else 0,
+        scales_in_word=instance.scales_in_word(operand),
+    )
+
+
 @kernel_record.register
 def _gemm_record(instance: GemmInstance) -> Any:
     tile, instruction, family = instance.kernel_tile, instance.instruction, instance.target.family
     instructions = instance.products * tile.m * tile.n * tile.k / (instruction.m * instruction.n * instruction.k)
     return struct("GemmKernel")(
-        *((each.stored.bits, each.buffers, each.contiguous_k) for each in instance.operands),
+        *(_operand_record(instance, each) for each in instance.operands),
         acc_bytes=instance.types.input.sum.size,
         out_bytes=tuple(each.size for each in instance.output_types),
         tile_m=tile.m,
@@ -77,6 +89,11 @@ def _gemm_record(instance: GemmInstance) -> Any:
         d_operands=len(instance.types.d),
         epilogue_operations=instance.epilogue.operations,
         cycles_per_k_tile=instructions * instruction.cycles / family.simds,
+        vector_cycles_per_k_tile=instance.vector_instructions
+        / family.wave_size
+        * instance.target.fma_cycles[0]
+        / family.simds,
+        is_quantized=bool(instance.types.quantization),
         pipeline=list(PIPELINES).index(instance.pipeline),
         **instance.load_traits._asdict(),
     )
@@ -86,7 +103,7 @@ def _gemm_record(instance: GemmInstance) -> Any:
 def _tma_fed_record(instance: TmaFedInstance) -> Any:
     record = _gemm_record(instance)
     for side, operand in zip((record.a, record.b), instance.operands, strict=True):
-        side.box_has_contiguous_k, side.box_lines = instance.box(operand)
+        side.box_has_contiguous_k, side.box_lines, side.line_bytes = instance.box(operand)
     record.is_warp_specialized, record.consumer_groups = True, instance.groups
     record.split_slots, record.wgmma_width = instance.split_slots, instance.instruction_width
     record.is_swapped = instance.is_swapped

@@ -20,6 +20,7 @@ class Signature(NamedTuple):
     output2: DType | None = None
     has_b2: bool = False
     grouping: tuple[str, ...] = ()  # the axis of the groups, and the index
+    quantization: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

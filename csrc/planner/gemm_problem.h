@@ -15,6 +15,7 @@ struct GemmProblem {
   GemmArguments args;
   // Zero leaves it to the GPU.
   i64 persistent_clusters;
+  Matrix scales[3] = {};
 
   i64 tiles_m() const { return ceil_div(args.m, kernel.tile_m); }
   i64 tiles_n() const { return ceil_div(args.n, kernel.tile_n); }
@@ -62,7 +63,7 @@ struct GemmProblem {
 // Every line of an operand (rows by k) starts on a multiple of any power of two that divides this.
 inline u64 line_starts(const Matrix& matrix, bool has_contiguous_k, int element_bits) {
   const i64 leading_dimension = has_contiguous_k ? matrix.row_stride : matrix.column_stride;
-  return u64(matrix.data) | (leading_dimension | matrix.batch_stride) * element_bits / 8;
+  return u64(matrix.data) | (leading_dimension | matrix.batch_stride) * max(element_bits, 8) / 8;
 }
 
 struct Split {
@@ -114,6 +115,14 @@ inline void reserve_partials(GemmProblem& problem, char* workspace, Plan& plan) 
   char* data = reserve(plan, workspace,
                        slice * problem.batch * plan.split_k * problem.kernel.b.buffers * problem.kernel.acc_bytes);
   problem.args.partials = {data, slice, pitch, 1};
+}
+
+template <class Arguments>
+Launch* add_main_launch(const GemmProblem& problem, const Geometry& geometry, const Arguments& arguments, Plan& plan) {
+  if (!problem.kernel.a.scale_bytes && !problem.kernel.b.scale_bytes)
+    return add_launch(plan, kEntryGemm, geometry, arguments);
+  const auto& [a, b, b2] = problem.scales;
+  return add_launch(plan, kEntryGemm, geometry, Scaled<Arguments>{arguments, {a, b, b2}});
 }
 
 inline void add_reduce(const GemmProblem& problem, Plan& plan) {

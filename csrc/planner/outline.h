@@ -69,6 +69,7 @@ inline void write_outline(const GemmCall& from, GemmCall& to) {
   outliner.matrix(from.b2, to.b2);
   outliner.matrix(from.out2, to.out2);
   for (int i = 0; i < 4; ++i) outliner.matrix(from.d[i], to.d[i]);
+  for (int i = 0; i < 3; ++i) outliner.matrix(from.scales[i], to.scales[i]);
   outliner.scalar(from.alpha, to.alpha);
   outliner.scalar(from.beta, to.beta);
   outliner.address(nullptr, to.workspace);

@@ -29,9 +29,15 @@ struct KernelOperand {
   i32 bits;
   i32 buffers;
   i32 has_contiguous_k;
-  // TMA loads it in boxes of so many 128-byte lines, which run along K or across it.
+  // TMA loads it in boxes of so many lines, which run along K or across it.
   i32 box_lines;
   i32 box_has_contiguous_k;
+  i32 line_bytes;
+  // Its rows in memory hold a multiple of so many values.
+  i32 k_multiple;
+  // Of a scale, or zero if the main loop applies none. And how many adjacent ones it copies as one word.
+  i32 scale_bytes;
+  i32 scales_in_word;
 };
 
 // A GEMM instance, as its kernel sees it: with a row-major C. ckgen/runtime/records.py fills it in.
@@ -62,6 +68,10 @@ struct GemmKernel {
   i32 d_operands;
   // How long one step of K holds a compute unit's matrix units.
   f64 cycles_per_k_tile;
+  // And how long it holds its vector units, to convert operands and apply scales.
+  f64 vector_cycles_per_k_tile;
+  // Whether A and B differ in type or have scales, so that they cannot change places.
+  i32 is_quantized;
   // Its place in the cost model's `pipeline_slowdown`.
   i32 pipeline;
   i32 is_warp_specialized;
@@ -89,7 +99,7 @@ struct GemmKernel {
 };
 
 // out, out2 = epilogue(alpha * a * b + beta * c, alpha * a * b2, d), with a of m by k and b of k by n. `c` may be
-// `out`. Only a kernel that has `b2` or `out2` looks at it.
+// `out`. Only a kernel that has `b2`, `out2` or `scales` looks at it.
 struct GemmCall {
   i64 batch;
   i64 m;
@@ -110,6 +120,8 @@ struct GemmCall {
   i32 persistent_clusters;
   Matrix b2;
   Matrix out2;
+  // Of a (m by blocks of k), and of b and b2 (blocks of k by n, or by blocks of n).
+  Matrix scales[3];
 };
 
 // A word of a launch's arguments that comes from the call.
@@ -133,7 +145,7 @@ struct MapRecipe {
 };
 
 struct Launch {
-  u64 arguments[216];
+  u64 arguments[232];
   i32 argument_bytes;
   // Which of the instance's entry points.
   i32 entry;
@@ -164,7 +176,7 @@ struct Plan {
   f64 cost;
   char refusal[256];
   // The outline of the call that this is the plan of.
-  u64 outline[64];
+  u64 outline[80];
 };
 
 extern "C" void ckgen_plan_gemm(const GemmKernel* kernel, const Gpu* gpu, const GemmCall* call, Plan* plan);

@@ -6,6 +6,8 @@
 
 namespace ckgen {
 
+constexpr i64 kMxBlock = 32;
+
 // Makes `matrix` contiguous along its columns or its rows, if it is: along an extent of one, any stride is.
 inline bool orient(Matrix& matrix, i64 rows, i64 columns, bool along_columns) {
   const bool is_empty = rows == 0 || columns == 0;
@@ -31,6 +33,8 @@ inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_tran
   if (kernel.b.buffers > 1) args.b2 = turned(call.b2, true);
   if (kernel.out_bytes[1]) args.out2 = turned(call.out2, is_transposed);
   for (int i = 0; i < 4; ++i) args.d[i] = turned(call.d[i], is_transposed);
+  for (int i = 0; i < 1 + kernel.b.buffers; ++i)
+    if ((i ? kernel.b : kernel.a).scale_bytes) problem.scales[i] = turned(call.scales[i], i > 0);
   args.beta = call.beta;
   // With no products to add, not even an infinite alpha changes the result.
   args.alpha = call.k == 0 ? Scalar{} : call.alpha;
@@ -38,9 +42,9 @@ inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_tran
   orient(args.out2, args.m, args.n, true);
   const bool has_operands = orient(args.a, args.m, call.k, kernel.a.has_contiguous_k) &&
                             orient(args.b, args.n, call.k, kernel.b.has_contiguous_k);
-  if (kernel.b.buffers == 1 && !has_row_groups) return orient(args.out, args.m, args.n, true) && has_operands;
-  // Neither b and b2 nor a b for each group can change places with a, so such a kernel stores a column-major C element
-  // by element.
+  if (kernel.b.buffers == 1 && !has_row_groups && !kernel.is_quantized)
+    return orient(args.out, args.m, args.n, true) && has_operands;
+  // Here b cannot change places with a, so the kernel stores a column-major C element by element.
   orient(args.out, args.m, args.n, true);
   return !is_transposed && has_operands &&
          (kernel.b.buffers == 1 || orient(args.b2, args.n, call.k, kernel.b.has_contiguous_k));
@@ -76,11 +80,25 @@ inline void refuse_layout(Plan& plan) {
                              << "Use one from list_impls().";
 }
 
+// Refuses if the kernel copies them four at a time, and cannot. A last word may then hang over its line's end.
+inline bool can_copy_scales(const GemmProblem& problem, Plan& plan) {
+  const i64 word = problem.kernel.b.scales_in_word;
+  for (int i = 1; word > 1 && problem.args.k > 0 && i <= problem.kernel.b.buffers; ++i) {
+    const Matrix& scales = problem.scales[i];
+    const bool is_contiguous = scales.column_stride == 1 || problem.args.k <= kMxBlock;
+    if (is_contiguous && (u64(scales.data) | scales.row_stride | scales.batch_stride) % word == 0) continue;
+    refuse(plan) << "scale_b is not as pack_weights lays it out. Pack the weights, or use the staged pipeline.";
+    return false;
+  }
+  return true;
+}
+
 inline void plan_gemm(const GemmKernel& kernel, const Gpu& gpu, const GemmCall& call, Plan& plan) {
   if (!has_extents_within_limits(call, plan)) return;
   GemmProblem straight{kernel, gpu, call.batch, {}, call.persistent_clusters}, turned = straight;
   const bool fits_straight = face_kernel(straight, call, false), fits_turned = face_kernel(turned, call, true);
   if (!fits_straight && !fits_turned) return refuse_layout(plan);
+  if (!can_copy_scales(straight, plan)) return;
   if (call.batch == 0 || call.m == 0 || call.n == 0) return;
   // A C of one row or column fits both ways.
   const bool turns = !fits_straight || (fits_turned && cost_of(turned, call) < cost_of(straight, call));

@@ -44,7 +44,7 @@ class GroupedPlanner {
   void plan_blocks() {
     if (!lay_out(kTiledRasterHeight)) return;
     const Geometry geometry = share_among_blocks(problem_);
-    add_launch(plan_, kEntryGemm, geometry, GroupedArguments{problem_.args, groups_});
+    add_main_launch(problem_, geometry, GroupedArguments{problem_.args, groups_}, plan_);
   }
 
   // A repack would read every group's weights, and the rows past the last end.
@@ -74,11 +74,12 @@ class GroupedPlanner {
     for (int i = 0; i < operands.count; ++i) {
       if (!(arguments.whole_maps >> i & 1)) continue;
       const GemmOperand& operand = operands.at[i];
-      add_map(launch, arguments, arguments.operands[i].whole, operand.as_loaded(), operand.kernel.box_lines);
+      add_map(launch, arguments, arguments.operands[i].whole, operand.as_loaded(), operand.kernel.box_lines,
+              operand.kernel.line_bytes);
       if (!kernel_.cuts_rows) slide_along_lines(launch);
       if (!(arguments.edge_maps >> i & 1)) continue;
       add_map(launch, arguments, arguments.operands[i].edge, operand.as_loaded(),
-              i == 0 ? kernel_.edge_lines : last_lines(operand));
+              i == 0 ? kernel_.edge_lines : last_lines(operand), operand.kernel.line_bytes);
     }
     for (int i = 0; i < 2; ++i)
       if (arguments.has_output_map[i]) add_output_map(launch, arguments, problem_, i);
@@ -93,7 +94,7 @@ class GroupedPlanner {
     grid.workers = u32(min<i64>(grid.items, resident));
     const GroupedTmaArguments arguments = arguments_for(operands);
     const Geometry geometry{grid.workers * cluster, kernel_.threads, kernel_.shared_bytes, i32(cluster), cluster};
-    if (Launch* launch = add_launch(plan_, kEntryGemm, geometry, arguments))
+    if (Launch* launch = add_main_launch(problem_, geometry, arguments, plan_))
       add_grouped_maps(*launch, arguments, operands);
   }
 
@@ -114,6 +115,7 @@ inline void plan_grouped(const GroupedKernel& kernel, const Gpu& gpu, const Grou
   problem.args.m = i32(call.m);
   if (!fits && !kernel.cuts_rows) fits = face_kernel(problem, call, true);
   if (!fits) return refuse_layout(plan);
+  if (!can_copy_scales(problem, plan)) return;
   if (call.batch > 0 && call.m > 0 && call.n > 0) GroupedPlanner(kernel, call, problem, plan).plan();
 }
 

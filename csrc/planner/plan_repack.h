@@ -18,8 +18,10 @@ struct GemmOperand {
 
   // With its lines of memory as the rows.
   Tensor by_lines(bool contiguous_k) const {
-    return {contiguous_k ? matrix : transposed(matrix), batch, contiguous_k ? rows : k, contiguous_k ? k : rows,
-            kernel.bits / 8};
+    const i32 bits = max(kernel.bits, 8);
+    const i64 length = round_up(k, kernel.k_multiple) * kernel.bits / bits;
+    return {contiguous_k ? matrix : transposed(matrix), batch, contiguous_k ? rows : length,
+            contiguous_k ? length : rows, bits / 8};
   }
   Tensor as_stored() const { return by_lines(kernel.has_contiguous_k); }
   Tensor as_loaded() const { return by_lines(kernel.box_has_contiguous_k); }

@@ -23,7 +23,7 @@ inline void plan_tiled(GemmProblem& problem, const GemmCall& call, Plan& plan) {
   if (!lay_out_grid(problem, problem.tiles_m(), problem.tiles_n(), height, split, plan)) return;
   if (split.count > 1) reserve_partials(problem, call.workspace, plan);
   const Geometry geometry = share_among_blocks(problem);
-  add_launch(plan, kEntryGemm, geometry, problem.args);
+  add_main_launch(problem, geometry, problem.args, plan);
   if (split.count > 1) add_reduce(problem, plan);
 }
 

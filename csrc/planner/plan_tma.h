@@ -89,9 +89,9 @@ inline void add_maps(Launch& launch, const TmaArguments& arguments, const GemmPr
     if (!(arguments.whole_maps >> i & 1)) continue;
     const KernelOperand& operand = operands.at[i].kernel;
     const Tensor tensor = operands.at[i].as_loaded();
-    add_map(launch, arguments, arguments.operands[i].whole, tensor, operand.box_lines);
+    add_map(launch, arguments, arguments.operands[i].whole, tensor, operand.box_lines, operand.line_bytes);
     if (const i32 lines = last_lines(operands.at[i]))
-      add_map(launch, arguments, arguments.operands[i].edge, tensor, lines);
+      add_map(launch, arguments, arguments.operands[i].edge, tensor, lines, operand.line_bytes);
   }
   for (int i = 0; i < 2; ++i)
     if (arguments.has_output_map[i]) add_output_map(launch, arguments, problem, i);
@@ -141,7 +141,7 @@ inline void plan_tma(GemmProblem& problem, const GemmCall& call, Plan& plan) {
 
   const TmaArguments arguments = tma_arguments(problem, operands, is_copied, is_in_cluster ? split.count : 1);
   const Geometry geometry{args.grid.workers * cluster, kernel.threads, kernel.shared_bytes, i32(cluster), cluster};
-  if (Launch* launch = add_launch(plan, kEntryGemm, geometry, arguments)) {
+  if (Launch* launch = add_main_launch(problem, geometry, arguments, plan)) {
     add_maps(*launch, arguments, problem, operands);
     launch->shuns_overlap = shuns_overlap(problem);
   }

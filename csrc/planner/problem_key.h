@@ -18,6 +18,8 @@ struct Signature {
   char epilogue[512];
   TypeName output2;
   i32 has_b2;
+  // B's type where it is not A's, and the scales that the main loop applies.
+  char quantization[64];
 };
 
 struct Key {

@@ -37,6 +37,10 @@ class Relocator {
   void visit(const Groups& groups) { visit_all(groups.ends.data, groups.gather.data, groups.scatter.data); }
   void visit(const GroupedArguments& args) { visit_all(static_cast<const GemmArguments&>(args), args.groups); }
   void visit(const GroupedTmaArguments& args) { visit_all(args.gemm, args.groups); }
+  template <class Arguments>
+  void visit(const Scaled<Arguments>& args) {
+    visit_all(static_cast<const Arguments&>(args), args.scales);
+  }
   void visit(const ListArguments& args) { visit(args.entries); }
   void visit(const TrsmArguments& args) { visit_all(args.alpha, args.a, args.b); }
   void visit(const IdentityArguments& args) { visit(args.inverses); }

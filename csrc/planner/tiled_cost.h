@@ -41,7 +41,8 @@ inline TileCycles tile_cycles(const GemmProblem& problem, i64 steps) {
   const f64 load =
       step_bytes / model.unit_cache_bytes_per_cycle * misalignment_slowdown(problem) + model.per_narrow_load * narrow;
   // Loads are never wholly hidden, which is why a larger tile wins where both fill the GPU.
-  const f64 multiply = kernel.cycles_per_k_tile / kernel.matrix_share + model.exposed_loads * load;
+  const f64 multiply =
+      kernel.cycles_per_k_tile / kernel.matrix_share + kernel.vector_cycles_per_k_tile + model.exposed_loads * load;
   const f64 waves = max(1.0, f64(kernel.threads) / kernel.wave_size / kernel.tiles_per_block);
   const f64 store = model.per_tile + model.per_wave * waves +
                     rows * columns * problem.out_bytes() / model.unit_cache_bytes_per_cycle +

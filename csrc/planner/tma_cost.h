@@ -63,8 +63,11 @@ struct Loads {
 // The products of one step of K, when `together` blocks share the compute unit.
 inline f64 product_cycles(const TmaModel& model, const GemmKernel& kernel, f64 together) {
   // Each wgmma reads its 64 rows of the left operand anew, so a narrow one is bound by shared memory.
-  if (const f64 width = kernel.wgmma_width)
-    return kernel.cycles_per_k_tile * max(model.matrix_slowdown, (64 + width) / (2 * width));
+  if (const f64 width = kernel.wgmma_width) {
+    const f64 products = kernel.cycles_per_k_tile * max(model.matrix_slowdown, (64 + width) / (2 * width));
+    // A warpgroup waits for its own products before it scales them, so only another's can overlap that.
+    return partly_hidden(products, kernel.vector_cycles_per_k_tile, 1 / (kernel.consumer_groups * together));
+  }
   // A lane with few accumulators reads much for them, and a SIMD with one warp idles while that warp reads.
   const f64 lane_accumulators = group_elements(kernel) / 128;
   const f64 reads = 1 + model.per_fragment_read / lane_accumulators / kernel.acc_bytes * 4;

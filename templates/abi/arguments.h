@@ -5,7 +5,7 @@
 
 namespace ckgen {
 
-// Strides count elements. A stride of zero broadcasts.
+// Strides count elements, or bytes where those are narrower. A stride of zero broadcasts.
 struct Matrix {
   char* data;
   i64 batch_stride;
@@ -75,6 +75,12 @@ struct GemmArguments {
   Matrix c;
   Matrix b2;
   Matrix out2;
+};
+
+// Of a kernel whose main loop applies scales. Those of A, B and B2 are each rows by blocks of K.
+template <class Arguments>
+struct Scaled : Arguments {
+  alignas(Arguments) Matrix scales[3];
 };
 
 struct ReduceArguments {

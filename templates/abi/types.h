@@ -30,6 +30,19 @@ using f8e4m3 = Float8<3, false>;
 using f8e5m2 = Float8<2, false>;
 using f8e4m3fnuz = Float8<3, true>;
 using f8e5m2fnuz = Float8<2, true>;
+// Each of these is a byte that holds two values: see ckgen/ops/weights/packed.py.
+struct u4 {
+  u8 bits;
+};
+struct f4e2m1 {
+  u8 bits;
+};
+// A scale of 2^(bits - 127), or NaN if they are all set.
+struct e8m0 {
+  u8 bits;
+};
+// The low bits of a u4's scale, which hold its zero point.
+constexpr u32 kZeroPointMask = 31;
 
 // The widest access to global or shared memory.
 constexpr int kChunkBytes = 16;
@@ -44,6 +57,10 @@ template <class A, class B>
 constexpr bool kSame = false;
 template <class A>
 constexpr bool kSame<A, A> = true;
+
+// How many values one element in memory holds.
+template <class Stored>
+constexpr int kValuesIn = kSame<Stored, u4> || kSame<Stored, f4e2m1> ? 2 : 1;
 
 template <bool Condition, class IfTrue, class IfFalse>
 struct Choose {

@@ -109,21 +109,6 @@ CKGEN_DEVICE Pack<To, N> narrow(const Pack<From, N>& values) {
   }
 }
 
-// A word of N elements of an operand as they are stored, as the instruction takes them.
-template <class Operand, int N, class Word>
-CKGEN_DEVICE auto as_computed(const Word& word) {
-  using Stored = typename Operand::Stored;
-  using Compute = typename Operand::Compute;
-  if constexpr (kSame<Stored, Compute>) {
-    return word;
-  } else {
-    Pack<f32, N> values;
-    CKGEN_UNROLL
-    for (int e = 0; e < N; ++e) values.at[e] = widen(bit_cast<Pack<Stored, N>>(word).at[e]);
-    return bit_cast<typename NativeWord<N * sizeof(Compute)>::Type>(narrow<Compute>(values));
-  }
-}
-
 template <class Math>
 CKGEN_DEVICE Math value_of(const Scalar& scalar) {
   if (!scalar.data) return Math(scalar.value);

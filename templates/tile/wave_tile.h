@@ -10,7 +10,7 @@ namespace ckgen {
 template <class Config, int Height, int Width>
 struct WaveTile {
   using Mma = typename Config::Mma;
-  using Acc = typename Config::Acc;
+  using Acc = typename Mma::Acc;
   static constexpr int kProducts = Config::B::kBuffers, kDown = Height / Mma::kM, kAcross = Width / Mma::kN;
   static constexpr int kAccPerLane = Mma::kM * Mma::kN / kWaveSize;
   using Rows = Axis<typename Mma::Rows, kDown>;

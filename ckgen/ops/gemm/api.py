@@ -21,6 +21,8 @@ from ckgen.ops.gemm.background import BackgroundChooser
 from ckgen.ops.gemm.loop import Loop
 from ckgen.ops.gemm.outputs import names_of
 from ckgen.ops.gemm.request import GemmRequest, check_options, dispatch_gemm
+from ckgen.ops.gemm.scales import Quantization
+from ckgen.ops.gemm.weights import ScaleArrays, unpacked
 
 _NUMBERS, _SEQUENCES = (int, float), (tuple, list)
 Indices = Mapping[str, Any] | None  # a grouped call's int32 arrays, by name
@@ -68,6 +70,7 @@ def prepare(
     out_dtype: Any,
     *options: Any,
     indices: Indices = None,
+    scales: ScaleArrays | None = None,
 ) -> tuple[GemmRequest, Dispatch, list[View], list[tuple[Any, float]]]:
     """The first views are the outputs', of which those that are missing are allocated."""
     views = [view_of(a, "a"), view_of(b, "b"), *(() if b2 is None else [view_of(b2, "b2")])]
@@ -86,6 +89,10 @@ def prepare(
         *options,
     )
     views += operands
+    if scales:
+        views += (own := [view_of(each, name) for name, each in scales.arrays.items()])
+        forms = {name: view.form for name, view in zip(scales.arrays, own, strict=True)}
+        request = request._replace(quantization=Quantization(**forms, packing=scales.packing))
     index_views = {name: view_of(each, name) for name, each in indices.items()} if indices else {}
     if index_views:
         request = request._replace(**{name: view.form for name, view in index_views.items()})  # type: ignore[arg-type]
@@ -133,12 +140,13 @@ class Caller:
         specs: Any,
         options: tuple[Any, ...],
         indices: Indices = None,
+        scales: ScaleArrays | None = None,
     ) -> tuple[Dispatch, Any]:
         """Checks every argument, and runs. Returns the result last."""
         options = *options[:-1], source_of(specs), options[-1]
         outputs = outputs_of(c, in_place_view)
         _, dispatch, views, values = prepare(
-            self._dispatch_of, outputs, a, b, b2, alpha, beta, d, *options, indices=indices
+            self._dispatch_of, outputs, a, b, b2, alpha, beta, d, *options, indices=indices, scales=scales
         )
         dispatch.run(views, values)
         for output in outputs:
@@ -158,21 +166,26 @@ class Caller:
         specs: Any,
         options: tuple[Any, ...],
         indices: Indices = None,
+        scale_a: Any = None,
+        scale_b: Any = None,
     ) -> Any:
+        b, b2, scales = unpacked(a, b, b2, scale_a, scale_b, options[-1])
         are_numbers = (
             type(alpha) in _NUMBERS and type(beta) in _NUMBERS and abs(alpha) < _LARGEST and abs(beta) < _LARGEST
         )
         if not (are_numbers and specs is None and type(d) in _SEQUENCES and hasattr(a, "data_ptr")):
-            return self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices)[1]
+            return self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices, scales)[1]
         tensors = (a, b, *d) if b2 is None else (a, b, b2, *d)
         if c is not None:
             tensors = (*c, *tensors) if type(c) in _SEQUENCES else (c, *tensors)
         key: object = options, type(c), b2 is None, len(d), alpha == 0, alpha == 1, beta == 0, beta == 1
+        if scales:
+            key, tensors = (key, scales.packing, *scales.arrays), (*tensors, *scales.arrays.values())
         if indices:
             key, tensors = (key, *indices), (*tensors, *indices.values())
         if outputs := self.warm.run(key, tensors, alpha, beta):
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
-        dispatch, result = self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices)
+        dispatch, result = self.checked(a, b, c, b2, alpha, beta, d, specs, options, indices, scales)
         allocated = () if c is not None else result if dispatch.outputs > 1 else (result,)
         self.warm.remember(key, tensors, dispatch, allocated)
         return result
@@ -192,6 +205,8 @@ def gemm(
     c: Any = None,
     *,
     b2: Any = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
     alpha: Any = 1,
     beta: Any = 0,
     out_dtype: Any = None,
@@ -208,8 +223,12 @@ def gemm(
     `a` and `b` broadcast as in `numpy.matmul`, and are used with the strides that they have. In the
     epilogue, `acc` is that sum and `d0` to `d3` are the arrays in `d`, each broadcast to `c`'s shape. `acc2`
     is `alpha * a @ b2`. With two expressions, such as "gelu(acc), acc", `c` and the result are pairs.
+
+    `scale_a` and `scale_b` multiply `a` and `b` before the product, by tensor, row, column or block. `b` may be
+    what `pack_weights` returns.
     """
-    return REPRODUCIBLE.gemm(a, b, c, b2, alpha, beta, d, specs, (out_dtype, epilogue, tf32, split_k, impl, device))
+    options = out_dtype, epilogue, tf32, split_k, impl, device
+    return REPRODUCIBLE.gemm(a, b, c, b2, alpha, beta, d, specs, options, None, scale_a, scale_b)
 
 
 @never_compiled
@@ -241,6 +260,8 @@ class Gemm(Operation):
         c: Any = None,
         *,
         b2: Any = None,
+        scale_a: Any = None,
+        scale_b: Any = None,
         alpha: Any = 1,
         beta: Any = 0,
         out_dtype: Any = None,
@@ -254,11 +275,15 @@ class Gemm(Operation):
     ) -> None:
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
         outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
+        b, b2, self._scales = unpacked(a, b, b2, scale_a, scale_b, device)
         self._arguments = a, b, b2, alpha, beta, d, *options
-        request, dispatch, self._views, self._values = prepare(dispatch_gemm, outputs, *self._arguments)
+        request, dispatch, self._views, self._values = prepare(
+            dispatch_gemm, outputs, *self._arguments, scales=self._scales
+        )
         self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
         result = result_of(c, self._views, dispatch.outputs)
-        super().__init__(dispatch, [a, b, b2, alpha, beta, *d], result if dispatch.outputs > 1 else [result], result)
+        inputs = [a, b, b2, alpha, beta, *d, *(self._scales.arrays.values() if self._scales else ())]
+        super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
         self._choosers = [part.chooser for part in (dispatch.parts if isinstance(dispatch, Loop) else [dispatch])]
         for chooser in self._choosers:
             chooser.keeps_its_choice = True
@@ -282,4 +307,4 @@ class Gemm(Operation):
 
     def _prepare_again(self) -> None:
         outputs = outputs_of(self._result, output_view)
-        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments)
+        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments, scales=self._scales)

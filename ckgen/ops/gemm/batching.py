@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ckgen.arrays.views import Form
 
 _MOST_FOLDED_ROWS = 1 << 30  # within the kernels' 32-bit extents
-_RIGHT_OPERANDS = ("b", "b2")
+_RIGHT_OPERANDS = ("b", "b2", "scale_b", "scale_b2")
 
 
 class _Axis(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckgen.arrays.views import Form, array_names, require_distinct_elements, row_major_strides
 from ckgen.errors import Error, Unsupported, quoted
-from ckgen.hardware.dtypes import BY_ARRAY_NAME, DType, dtype_named
+from ckgen.hardware.dtypes import BY_ARRAY_NAME, DTYPES, DType, dtype_named
 from ckgen.hardware.targets import Target
 from ckgen.ops.gemm.shapes import Product
 from ckgen.spec.epilogue import Epilogue
@@ -57,10 +57,18 @@ def _require_holds(c: Form, name: str, product: Product) -> None:
 
 
 def output_forms(
-    given: Given, out_dtype: Any, epilogue: Epilogue, product: Product, place: str, dtype: DType, target: Target
+    given: Given,
+    out_dtype: Any,
+    epilogue: Epilogue,
+    product: Product,
+    place: str,
+    dtype: DType,
+    target: Target,
+    is_scaled: bool,
 ) -> dict[str, Form]:
-    """By name. `dtype` is that of the product's inputs."""
+    """By name. `dtype` is A's."""
     count, usable = len(epilogue.outputs), target.outputs_for(dtype)
+    default = DTYPES["bf16"] if is_scaled and dtype.is_integer else usable[0]
     if len(given) not in (0, count):
         remedy = "a pair, with None for one that ckgen is to allocate" if count > 1 else "one array"
         raise Error(f"c is {'one array' if count > 1 else 'a pair'}, and {_outputs_of(epilogue)}. Pass {remedy}.")
@@ -76,7 +84,7 @@ def output_forms(
     packed = Form("", shape, row_major_strides(shape), place, 0)
     outputs = {}
     for (name, form), wanted in zip(forms.items(), _wanted_types(out_dtype, epilogue, usable), strict=True):
-        output = form.dtype(name, usable) if form else wanted or usable[0]
+        output = form.dtype(name, usable) if form else wanted or default
         if wanted not in (None, output):
             raise Error(f"{name} is {output}, and out_dtype is {wanted}. Make them equal, or leave out_dtype out.")
         if output not in usable:

@@ -12,18 +12,21 @@ from ckgen.dispatch.catalogues import Source, instances_named
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot, device_for
 from ckgen.errors import Error, SpecError, Unsupported, either, quoted
-from ckgen.hardware.dtypes import DTYPES, DType
+from ckgen.hardware.dtypes import DTYPES, FP4, DType
 from ckgen.hardware.targets import TARGETS
 from ckgen.ops.gemm.batching import Batching, batching_of
 from ckgen.ops.gemm.candidates import gemm_candidates, instances_of_type
 from ckgen.ops.gemm.loop import Loop, Step
 from ckgen.ops.gemm.outputs import Given, names_of, output_forms
+from ckgen.ops.gemm.scales import SCALES, Quantization, scales_of, suit_epilogue, with_scales
 from ckgen.ops.gemm.shapes import Product, broadcasts_to, product_of
 from ckgen.runtime.abi import struct
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.runtime.planner import MAX_SPLIT_K
 from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, parse_epilogue
-from ckgen.spec.gemm.instance import GemmInstance, Types
+from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.operands import compute_type
+from ckgen.spec.gemm.types import MX, Scales, Types
 
 
 class GemmRequest(NamedTuple):
@@ -47,6 +50,12 @@ class GemmRequest(NamedTuple):
     offsets: Form | None = None
     gather: Form | None = None
     scatter: Form | None = None
+    quantization: Quantization = Quantization()
+
+    @property
+    def factors(self) -> tuple[Form, Form]:
+        """A and B, with the shapes of their values."""
+        return self.quantization.factors(self.a, self.b)
 
 
 def _is_hashable(value: object) -> bool:
@@ -76,12 +85,27 @@ def check_options(request: GemmRequest) -> None:
             raise Error(f"{name} is {quoted(getattr(request, name))}. Use {remedy}.") from None
 
 
+def _stored_types(request: GemmRequest, device: Device) -> tuple[DType, DType]:
+    given, usable = request.quantization, device.target.input_types
+    a = FP4 if given.has_fp4_a(request.a) else request.a.dtype("a", usable)
+    if given.packing:
+        return a, given.packing.stored
+    if request.b.type_name == FP4.array_name and given.scale_b:
+        raise Error("b is uint8. Pass weights of four bits through pack_weights, or convert it to int8 or fp8.")
+    b = request.b.dtype("b", usable)
+    if request.b2 and (b2 := request.b2.dtype("b2", usable)) != b:
+        raise Error(f"The types differ: {'a' if a == b else 'b'} is {b} and b2 is {b2}. Convert them to one dtype.")
+    return a, b
+
+
 def _input_type(request: GemmRequest, device: Device, with_groups: bool = False) -> DType:
-    target, usable = device.target, device.target.input_types
-    dtype = request.a.dtype("a", usable)
-    for name, form in (("b", request.b), ("b2", request.b2)):
-        if form and (other := form.dtype(name, usable)) != dtype:
-            raise Error(f"The types differ: a is {dtype} and {name} is {other}. Convert them to one dtype.")
+    """What the instruction takes."""
+    target, usable, (a, b) = device.target, device.target.input_types, _stored_types(request, device)
+    if not (dtype := compute_type(a, b, Scales(MX if request.quantization.has_mx else None))):
+        remedy = "Convert a to float16 or bfloat16" if b.bits == 4 else "Convert them to one dtype"
+        raise Error(f"The types differ: a is {a} and b is {b}. {remedy}.")
+    if dtype.bits == 64 and request.quantization.forms:
+        raise Unsupported("a and b are f64, which takes no scales. Multiply by them in the epilogue.")
     if not dtype.outputs:
         raise Unsupported(f"a and b are {dtype}, which is only an output type. Convert them to {array_names(usable)}.")
     if dtype not in usable:
@@ -163,13 +187,22 @@ def _matrix(form: Form) -> Any:
 
 
 def call_of(
-    request: GemmRequest, forms: Mapping[str, Form], outputs: Sequence[str], into: Any = None
+    request: GemmRequest,
+    forms: Mapping[str, Form],
+    outputs: Sequence[str],
+    into: Any = None,
+    scales_in_epilogue: bool = False,
 ) -> tuple[Any, list[Slot]]:
     """`forms` are those of one launch, in the order of the slots. `into` is a struct to fill, or None for a new one."""
-    matrices = {name: _matrix(form) for name, form in forms.items()}
+    factors = dict(zip("ab", request.quantization.factors(forms["a"], forms["b"]), strict=True))
+    if "b2" in forms:
+        factors["b2"] = request.quantization.factors(forms["a"], forms["b2"])[1]
+    matrices = {name: _matrix(form) for name, form in (dict(forms) | factors).items()}
     a, b, c = matrices["a"], matrices["b"], matrices[outputs[0]]
-    d = tuple(matrices[name] for name in OPERANDS if name in forms)
-    extents = *forms[outputs[0]].as_batch().shape, forms["a"].shape[-1]
+    scales = [name for name in SCALES if name in forms]
+    operands = [*(scales if scales_in_epilogue else ()), *(name for name in OPERANDS if name in forms)]
+    d = tuple(matrices[name] for name in operands)
+    extents = *forms[outputs[0]].as_batch().shape, factors["a"].shape[-1]
     call = struct("GemmCall")() if into is None else into
     call.__init__(*extents, a, b, c, c, d, split_k=int(request.split_k or 0))
     # With no b2, a gated instance is refused for its epilogue, and not passed over as one of another layout.
@@ -179,7 +212,10 @@ def call_of(
 
     records: dict[str, tuple[Any, ...]] = dict(zip(outputs, [(call.c, call.out), (call.out2,)], strict=False))
     records |= {name: (getattr(call, name),) for name in ("a", "b", "b2")}
-    records |= {name: (call.d[index],) for index, name in enumerate(OPERANDS)}
+    for name in () if scales_in_epilogue else scales:
+        call.scales[SCALES.index(name)] = matrices[name]
+        records[name] = (call.scales[SCALES.index(name)],)
+    records |= {name: (call.d[index],) for index, name in enumerate(operands)}
     slots = [Slot(name, form, records[name]) for name, form in forms.items()]
     for name, kind in (("alpha", request.alpha), ("beta", request.beta)):
         describe_scalar(kind, name, getattr(call, name))
@@ -190,6 +226,11 @@ def call_of(
 
 def layout_of(call: Any) -> str:
     return "".join("R" if each.column_stride in (0, 1) else "C" for each in (call.a, call.b, call.c))
+
+
+def kind_of_call(types: Types, call: Any) -> str:
+    """For a message."""
+    return " ".join(filter(None, (types.a.name, types.quantization, "with layout", layout_of(call))))
 
 
 def _dispatch(
@@ -211,10 +252,9 @@ def _dispatch(
     @cache
     def launching(*skews: int) -> Dispatch:
         moved = zip(batching.forms.items(), skews, strict=True)
-        call, slots = call_of(request, {name: form._replace(skew=skew) for (name, form), skew in moved}, outputs)
-        chooser = kind(
-            "gemm", device, call, candidates_in, request.source, f"{types.input} with layout {layout_of(call)}"
-        )
+        own = {name: form._replace(skew=skew) for (name, form), skew in moved}
+        call, slots = call_of(request, own, outputs, scales_in_epilogue=not any(types.scales))
+        chooser = kind("gemm", device, call, candidates_in, request.source, kind_of_call(types, call))
         dispatch = Dispatch(chooser, slots if len(batching.offsets) > 1 else whole(slots), len(outputs))
         if request.impl is not None:
             chooser.select(request.impl)
@@ -234,9 +274,24 @@ def device_of(request: GemmRequest, others: Mapping[str, Form]) -> Device:
         raise Error(f"d holds {len(request.d)} arrays; the most is {len(OPERANDS)}. Combine some beforehand.")
     d = dict(zip(OPERANDS, request.d, strict=False))
     given = dict(zip(names_of("c", len(request.c)), request.c, strict=True))
-    arrays = {"a": request.a, "b": request.b, "b2": request.b2, **given, **d, **others}
+    arrays = {"a": request.a, "b": request.b, "b2": request.b2, **given, **d, **request.quantization.forms, **others}
     arguments = arrays | {"alpha": request.alpha, "beta": request.beta}
     return device_for({name: form for name, form in arguments.items() if isinstance(form, Form)}, request.device)
+
+
+def _scaling_epilogue(request: GemmRequest, epilogue: Epilogue, listed: Sequence[GemmInstance]) -> Epilogue | None:
+    """One that applies the scales, so that any main loop serves. None if the main loop must apply them."""
+    given, (a, b) = request.quantization, request.factors
+    # The epilogue would scale beta's C too, and would read scales where there is no product.
+    if given.packing or request.beta != 0 or request.alpha == 0 or not a.shape[-1]:
+        return None
+    if not suit_epilogue(given.forms, b, has_index=bool(request.gather or request.scatter)):
+        return None
+    scaled = with_scales(epilogue, list(given.forms))
+    usable = [each for each in listed if each.name == request.impl] or listed
+    return (
+        scaled if any(not any(each.types.scales) and each.epilogue in (IDENTITY, scaled) for each in usable) else None
+    )
 
 
 def checked_product(
@@ -250,22 +305,35 @@ def checked_product(
     dtype, d = _input_type(request, device, with_groups), dict(zip(OPERANDS, request.d, strict=False))
     if request.b2:
         _require_like_b(request.b2, request.b)
-    epilogue = _epilogue(request, instances_of_type(request.source, device, dtype, with_groups))
-    outputs = output_forms(request.c, request.out_dtype, epilogue, product, request.a.place, dtype, device.target)
+    (a, b), scales = _stored_types(request, device), request.quantization.forms
+    epilogue = _epilogue(request, listed := instances_of_type(request.source, device, dtype, with_groups))
+    outputs = output_forms(
+        request.c, request.out_dtype, epilogue, product, request.a.place, a, device.target, bool(scales)
+    )
     if request.beta != 0 and not any(request.c[:1]):
         raise Error("beta is not 0, and there is no c to scale. Pass c, or leave beta out.")
     for name, form in d.items():
         require_operand(form, name, next(iter(outputs.values())))
     output, *others = (form.dtype(name) for name, form in outputs.items())
-    types = Types(dtype, output, tuple(form.dtype(name) for name, form in d.items()), *others)
-    return types, epilogue, outputs | {name: form for name in ("a", "b", "b2") if (form := getattr(request, name))} | d
+    d_types = tuple(form.dtype(name) for name, form in d.items())
+    types = Types(dtype, output, d_types, next(iter(others), None)).stored_as(a, b, dtype)
+    if scales:
+        in_main_loop = scales_of(
+            request.quantization, *request.factors, product.batch_of_scales(next(iter(outputs.values())))
+        )
+        if scaled := _scaling_epilogue(request, epilogue, listed):
+            types, epilogue = types._replace(d=(DTYPES["f32"],) * len(scales) + types.d), scaled
+        else:
+            types = types._replace(scales=in_main_loop)
+    factors = {name: form for name in ("a", "b", "b2") if (form := getattr(request, name))}
+    return types, epilogue, outputs | factors | d | scales
 
 
 def dispatch_gemm(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dispatch:
-    """Its slots are the outputs, a, b, b2 if there is one, the D operands, and alpha and beta if they are arrays."""
+    """Its slots are the outputs, a, b, any b2, the D operands, the scales, and alpha and beta if they are arrays."""
     device = device_of(request, {})
     _input_type(request, device)  # a wrong type is the first thing to say
-    product = product_of(request.a, request.b)
+    product = product_of(*request.factors)
     types, epilogue, forms = checked_product(request, device, product, require_broadcast)
     outputs = list(forms)[: len(epilogue.outputs)]
     # Matrices with one batch axis at most go as they are, since tuning databases know them by those strides.

@@ -41,11 +41,15 @@ class Product(NamedTuple):
         batch_axes = max(len(shape) - len(self.rows + self.columns), 0)
         return shape[batch_axes:] == self.rows + self.columns and broadcasts_to(self.batch, shape[:batch_axes])
 
+    def batch_of_scales(self, c: Form) -> Shape:
+        """What a scale's leading axes broadcast to."""
+        return c.shape[: len(c.shape) - len(self.rows + self.columns)]
+
     def as_matrices(self, name: str, form: Form) -> Form:
         """The array of that name, with the axes that a vector leaves out."""
-        if not self.columns and name != "a":
+        if not self.columns and name not in ("a", "scale_a"):
             form = _with_axis(form, 0)
-        return form if self.rows or name in ("b", "b2") else _with_axis(form, 1)
+        return form if self.rows or name in ("b", "b2", "scale_b", "scale_b2") else _with_axis(form, 1)
 
 
 def product_of(a: Form, b: Form) -> Product:

@@ -10,15 +10,25 @@ from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.operation import Operation, Profile
 from ckgen.errors import Unsupported
 from ckgen.ops.gemm.api import Caller, d_operands, outputs_of, prepare, result_of
+from ckgen.ops.gemm.weights import unpacked
 from ckgen.ops.grouped.indices import NAMES
 from ckgen.ops.grouped.list_call import ListCall, is_list
 from ckgen.ops.grouped.request import dispatch_grouped
+from ckgen.ops.weights.packed import PackedWeights
 
 _CALLER = Caller(Chooser, dispatch_grouped)
 
 
 def _given(*indices: Any) -> dict[str, Any]:
     return {name: each for name, each in zip(NAMES, indices, strict=True) if each is not None}
+
+
+def _refuse_scales(b: Any, b2: Any, scale_a: Any, scale_b: Any) -> None:
+    weights = [each for given in (b, b2) for each in (given if is_list(given) else [given])]
+    if scale_a is not None or scale_b is not None or any(isinstance(each, PackedWeights) for each in weights):
+        raise Unsupported(
+            "A list of problems takes no scale_a, scale_b or packed weights. Use offsets, or several calls."
+        )
 
 
 @never_compiled
@@ -29,6 +39,8 @@ def grouped_gemm(
     c: Any = None,
     *,
     b2: Any = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
     gather: Any = None,
     scatter: Any = None,
     alpha: Any = 1,
@@ -46,11 +58,12 @@ def grouped_gemm(
 
     With `b` of (groups, k, n) they cut m, and `c` is (m, n); its rows past the last end are left as they are. Row i
     of the product then takes row `gather[i]` of `a`, and goes to row `scatter[i]` of `c`. With `b` of (k, n) they
-    cut k, and `c` is (groups, m, n). A D operand with three axes is the group's own.
+    cut k, and `c` is (groups, m, n). A D operand or a scale with three axes is the group's own.
 
     With lists as `a` and `b`, and None as `offsets`, it runs their unrelated problems in one launch and returns a list.
     """
     if is_list(a):
+        _refuse_scales(b, b2, scale_a, scale_b)
         listed = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
         call = ListCall(a, b, c, b2, alpha, beta, d, listed, _given(offsets, gather, scatter))
         call.dispatch.run(call.views, call.values)
@@ -59,7 +72,7 @@ def grouped_gemm(
             mark_written(output)
         return call.result
     options = out_dtype, epilogue, tf32, split_k, impl, device
-    return _CALLER.gemm(a, b, c, b2, alpha, beta, d, specs, options, _given(offsets, gather, scatter))
+    return _CALLER.gemm(a, b, c, b2, alpha, beta, d, specs, options, _given(offsets, gather, scatter), scale_a, scale_b)
 
 
 class GroupedGemm(Operation):
@@ -74,6 +87,8 @@ class GroupedGemm(Operation):
         c: Any = None,
         *,
         b2: Any = None,
+        scale_a: Any = None,
+        scale_b: Any = None,
         gather: Any = None,
         scatter: Any = None,
         alpha: Any = 1,
@@ -90,18 +105,29 @@ class GroupedGemm(Operation):
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
         self._list = None
         if is_list(a):
+            _refuse_scales(b, b2, scale_a, scale_b)
             self._list = call = ListCall(a, b, c, b2, alpha, beta, d, options, _given(offsets, gather, scatter))
             self._views, self._values = call.views, call.values
             super().__init__(call.dispatch, call.inputs, call.outputs, call.result)
             return
         outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
+        b, b2, self._scales = unpacked(a, b, b2, scale_a, scale_b, device)
         self._arguments, self._indices = (a, b, b2, alpha, beta, d, *options), _given(offsets, gather, scatter)
         request, dispatch, self._views, self._values = prepare(
-            dispatch_grouped, outputs, *self._arguments, indices=self._indices
+            dispatch_grouped, outputs, *self._arguments, indices=self._indices, scales=self._scales
         )
         self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
         result = result_of(c, self._views, dispatch.outputs)
-        inputs = [a, b, b2, alpha, beta, *d, *self._indices.values()]
+        inputs = [
+            a,
+            b,
+            b2,
+            alpha,
+            beta,
+            *d,
+            *self._indices.values(),
+            *(self._scales.arrays.values() if self._scales else ()),
+        ]
         super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
 
     def profile(self) -> Profile:
@@ -116,4 +142,6 @@ class GroupedGemm(Operation):
             self._views, self._values = call.views, call.values
             return
         outputs = outputs_of(self._result, output_view)
-        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments, indices=self._indices)
+        _, _, self._views, self._values = prepare(
+            self._same_dispatch, outputs, *self._arguments, indices=self._indices, scales=self._scales
+        )

@@ -4,11 +4,11 @@ from functools import lru_cache
 
 from ckgen.dispatch.candidates import Candidates
 from ckgen.dispatch.catalogues import Source
-from ckgen.ops.gemm.candidates import instances_of_type, with_endings
+from ckgen.ops.gemm.candidates import instances_of_type, with_endings, with_operands
 from ckgen.runtime.device import Device
 from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.gemm.grouped import grouped
-from ckgen.spec.gemm.instance import Types
+from ckgen.spec.gemm.types import Types
 
 
 @lru_cache(maxsize=256)
@@ -16,12 +16,11 @@ def grouped_candidates(
     source: Source, device: Device, types: Types, epilogue: Epilogue, groups: str, index: str
 ) -> Candidates:
     """The specs' grouped instances. For a pipeline and layout that has none, the grouped forms of its dense ones."""
-    listed = instances_of_type(source, device, types.input, with_groups=True)
-    own = [each for each in listed if each.groups_along == groups and each.index in ("none", index)]
-    covered = {(each.pipeline, each.layout) for each in own}
-    dense = [each for each in listed if not each.groups_along and (each.pipeline, each.layout) not in covered]
-    forms = [(each, grouped(each, groups, index)) for each in (*own, *dense)]
+    listed = with_operands(instances_of_type(source, device, types.input, with_groups=True), types)
+    own = {name: each for name, each in listed.items() if each.groups_along == groups and each.index in ("none", index)}
+    covered = {(each.pipeline, each.layout) for each in own.values()}
+    dense = [each for each in listed.values() if not each.groups_along and (each.pipeline, each.layout) not in covered]
     # A spec's name holds for every index, as it does for every epilogue.
-    return with_endings(
-        {(each if each.groups_along else form).name: form for each, form in forms if form}, types, epilogue
-    )
+    forms = {name: grouped(each, groups, index) for name, each in own.items()}
+    forms |= {form.name: form for each in dense if (form := grouped(each, groups, index))}
+    return with_endings({name: form for name, form in forms.items() if form}, types, epilogue)

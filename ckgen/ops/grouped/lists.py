@@ -27,7 +27,7 @@ from ckgen.runtime.abi import struct
 from ckgen.runtime.device import ALIGNMENT, Buffer, Device
 from ckgen.runtime.planner import Plan, list_table
 from ckgen.spec.epilogue import Epilogue
-from ckgen.spec.gemm.instance import Types
+from ckgen.spec.gemm.types import Types
 
 
 class Checked(NamedTuple):

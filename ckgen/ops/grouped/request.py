@@ -7,7 +7,7 @@ from ckgen.arrays.views import HOST, Form
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot
 from ckgen.errors import Error, Unsupported
-from ckgen.ops.gemm.request import GemmRequest, call_of, checked_product, device_of, layout_of
+from ckgen.ops.gemm.request import GemmRequest, call_of, checked_product, device_of, kind_of_call
 from ckgen.ops.gemm.shapes import Product, broadcasts_to
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.indices import NAMES, HostDispatch, require_indices
@@ -54,7 +54,7 @@ def _rows_of_product(request: GemmRequest) -> int:
 
 
 def _sizes(request: GemmRequest, groups: int) -> _Sizes:
-    a, b = request.a, request.b
+    a, b = request.factors
     _require_factors(a, b, groups)
     if len(b.shape) == 2:
         if name := "gather" if request.gather else "scatter" if request.scatter else "":
@@ -69,8 +69,13 @@ def _sizes(request: GemmRequest, groups: int) -> _Sizes:
 
 
 class _GroupedProduct(Product):
+    groups: int
+
     def fits(self, shape: tuple[int, ...]) -> bool:
         return shape == self.shape
+
+    def batch_of_scales(self, c: Form) -> tuple[int, ...]:
+        return (self.groups,)
 
 
 def _require_own_or_shared(form: Form, name: str, sizes: _Sizes) -> None:
@@ -98,12 +103,18 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
     require_whole_k(request)
     sizes = _sizes(request, request.offsets.size)
     product = _GroupedProduct((sizes.groups,) if sizes.axis == "k" else (), (sizes.rows_of_c,), (sizes.n,))
+    product.groups = sizes.groups
     types, epilogue, forms = checked_product(
         request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), with_groups=True
     )
+    if sizes.axis == "k" and any(types.scales):
+        raise Unsupported(
+            "With groups along k, only the epilogue can apply scales. Pass float32 scales for tensors, rows or "
+            "columns, with no beta and at most four of them and the D operands together."
+        )
 
     outputs = list(forms)[: len(epilogue.outputs)]
-    call, slots = call_of(request, forms, outputs, struct("GroupedCall")())
+    call, slots = call_of(request, forms, outputs, struct("GroupedCall")(), not any(types.scales))
     call.batch, call.m, call.cuts_rows = sizes.groups, sizes.m, sizes.axis == "m"
     records = {"offsets": call.ends, "gather": call.gather, "scatter": call.scatter}
     limits = {"offsets": getattr(call, sizes.axis), "gather": request.a.shape[0], "scatter": sizes.rows_of_c}
@@ -115,7 +126,7 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
     candidates_in = partial(
         grouped_candidates, device=device, types=types, epilogue=epilogue, groups=sizes.axis, index=index
     )
-    what = f"{types.input} with layout {layout_of(call)} and groups along {sizes.axis}"
+    what = f"{kind_of_call(types, call)} and groups along {sizes.axis}"
     chooser = kind("grouped_gemm", device, call, candidates_in, request.source, what)
     dispatch = (HostDispatch if request.a.place == HOST else Dispatch)(chooser, slots, len(outputs))
     if request.impl is not None:

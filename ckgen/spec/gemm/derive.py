@@ -8,7 +8,9 @@ from ckgen.hardware.targets import TARGETS, Target
 from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.fields import Illegal
 from ckgen.spec.gemm import cpasync, direct, multistage, pingpong, staged, tma, wgmma
-from ckgen.spec.gemm.instance import Choice, GemmInstance, Types
+from ckgen.spec.gemm.instance import Choice, GemmInstance
+from ckgen.spec.gemm.operands import require_pipeline_takes, with_operands
+from ckgen.spec.gemm.types import Scales, Types
 
 PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
     "staged": staged.derive,
@@ -44,6 +46,7 @@ def _require_types(types: Types, target: Target) -> None:
             dtype=map(types.with_input, _substitutes(dtype, target)),
             target=(each for each in TARGETS.values() if each.instructions_for(dtype)),
         )
+    dtype = types.a
     legal = target.outputs_for(dtype)
     if wrong := next((each for each in (types.output, types.output2) if each and each not in legal), None):
         place = f" on {target}" if wrong.name in dtype.outputs else ""
@@ -99,7 +102,8 @@ def _require_groups(choice: Choice) -> None:
         )
 
 
-def derive_gemm(*, dtype: Types, epilogue: Epilogue, **fields: Any) -> GemmInstance:
+def derive_gemm(*, dtype: Types, scales: Scales, epilogue: Epilogue, **fields: Any) -> GemmInstance:
+    dtype = with_operands(dtype, scales)
     _require_types(dtype, fields["target"])
     choice = Choice(types=_completed(dtype, epilogue), epilogue=epilogue, **fields)
     if choice.products > 1 and choice.layout[2] == "C":
@@ -108,6 +112,8 @@ def derive_gemm(*, dtype: Types, epilogue: Epilogue, **fields: Any) -> GemmInsta
             f"layout {choice.layout}: with acc2, an instance has a row-major C, and stores any other too.",
             layout=[f"{choice.layout[:2]}R"],
         )
+    if dtype.quantization:
+        require_pipeline_takes(choice)
     if choice.groups_along:
         _require_groups(choice)
     return PIPELINES[choice.pipeline](choice)

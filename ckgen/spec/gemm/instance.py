@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
-from ckgen.spec.epilogue import OPERANDS, Epilogue
+from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.fields import Grid, Shape, Tile
 from ckgen.spec.gemm.parts import (
     BLOCK_SCHEDULERS,
@@ -20,8 +20,9 @@ from ckgen.spec.gemm.parts import (
     Part,
     Parts,
 )
-from ckgen.spec.gemm.shared import Buffers, SharedLayout, staged_rows
+from ckgen.spec.gemm.shared import LINE_BYTES, Buffers, SharedLayout, staged_rows
 from ckgen.spec.gemm.subtile import fitted_subtile, widest_subtile
+from ckgen.spec.gemm.types import Scale, Types
 from ckgen.spec.instance import Instance, Signature, register_limit
 from ckgen.spec.reader import Place
 
@@ -30,32 +31,6 @@ _ADDRESS_REGISTERS = 32  # that an epilogue needs beside its values
 _MOST_VECTOR_REGISTERS = 256
 INDICES = ("none", "gather", "scatter", "both")
 Constants = dict[str, int | bool]
-
-
-class Types(NamedTuple):
-    input: DType  # what the instruction takes
-    output: DType
-    d: tuple[DType, ...] = ()
-    output2: DType | None = None  # of the epilogue's second output
-    stored_b: DType | None = None  # where B is narrower in memory
-
-    def __str__(self) -> str:
-        """As a spec writes them."""
-        if self == Types(self.input, self.input.default_output):
-            return self.input.name
-        named = {"a": self.input} | self.of_epilogue
-        return "{" + ", ".join(f"{operand}: {dtype}" for operand, dtype in named.items()) + "}"
-
-    @property
-    def of_epilogue(self) -> dict[str, DType]:
-        """By their names in a spec."""
-        second = {"c2": self.output2} if self.output2 else {}
-        return {"c": self.output} | second | dict(zip(OPERANDS, self.d, strict=False))
-
-    def with_input(self, dtype: DType) -> "Types":
-        """C keeps its type, if the spec chose one that `dtype` has too."""
-        is_kept = self.output != self.input.default_output and self.output.name in dtype.outputs
-        return self._replace(input=dtype, output=self.output if is_kept else dtype.default_output)
 
 
 class Operand(NamedTuple):
@@ -67,6 +42,11 @@ class Operand(NamedTuple):
     stored: DType
     compute: DType
     buffers: int  # matrices of this shape, each of which gives a product of its own
+    scale: Scale | None
+
+    @property
+    def is_converted(self) -> bool:
+        return self.stored != self.compute
 
 
 class LoadTraits(NamedTuple):
@@ -119,8 +99,10 @@ class Product:
         contiguous = [self.layout[0] == "R", self.layout[1] == "C"]
         a, b = reversed(contiguous) if self.layout[2] == "C" else contiguous
         compute, (m, n, _) = self.types.input, self.kernel_tile
-        stored = [compute, self.types.stored_b or compute][:: -1 if self.layout[2] == "C" else 1]
-        return Operand("A", m, a, stored[0], compute, 1), Operand("B", n, b, stored[1], compute, self.products)
+        return (
+            Operand("A", m, a, self.types.a, compute, 1, self.types.scales.a),
+            Operand("B", n, b, self.types.b, compute, self.products, self.types.scales.b),
+        )
 
     @property
     def products(self) -> int:
@@ -134,9 +116,27 @@ class Product:
         """Of one tile in shared memory."""
         return operand.rows * self.tile.k * operand.compute.bits // 8
 
+    def scales_in_word(self, operand: Operand) -> int:
+        """Of shared memory."""
+        return 1
+
+    def scale_bytes(self, operand: Operand) -> int:
+        """Of all its buffers in one stage: see templates/gemm/operand/scales.h."""
+        if not (scale := operand.scale):
+            return 0
+        words = max(self.tile.k // scale.k, 1) // self.scales_in_word(operand)
+        return operand.buffers * words * -(-operand.rows // scale.rows) * 4
+
+    @property
+    def stage_alignment(self) -> int:
+        """Which keeps a tile's swizzle in step with the banks."""
+        return 2 * LINE_BYTES
+
     @property
     def buffers(self) -> Buffers:
-        return [(each.buffers, self.buffer_bytes(each)) for each in self.operands]
+        scales = sum(map(self.scale_bytes, self.operands))
+        tiles = [(each.buffers, self.buffer_bytes(each)) for each in self.operands]
+        return [*tiles, (1, scales + -scales % self.stage_alignment)] if scales else tiles
 
     @property
     def stage_bytes(self) -> int:
@@ -212,7 +212,8 @@ class GemmInstance(Product, Instance):
         if self.takes_lists:
             return "ListArguments"
         dense = self.parts.kernel.arguments
-        return f"Grouped{dense.removeprefix('Gemm')}" if self.groups_along else dense
+        plain = f"Grouped{dense.removeprefix('Gemm')}" if self.groups_along else dense
+        return f"Scaled<{plain}>" if any(self.types.scales) else plain
 
     @property
     def helpers(self) -> tuple[Part, ...]:
@@ -248,6 +249,17 @@ class GemmInstance(Product, Instance):
     @property
     def load_traits(self) -> LoadTraits:
         return LoadTraits()
+
+    @property
+    def vector_instructions(self) -> float:
+        """Roughly how many, counted for each lane, convert and scale one tile of K."""
+        per_value = {"u4": 1, "f4e2m1": 2.5, "i8": 2} if self.target.converts_to_bf16 else {}
+        converted = [each for each in self.operands if each.is_converted]
+        count = sum(each.buffers * each.rows * self.tile.k * per_value.get(each.stored.name, 4) for each in converted)
+        if scales := [each for each in self.types.scales if each]:
+            runs = max(self.tile.k // min(each.k for each in scales), 1)
+            count += runs * self.accumulator_bytes / 4 * sum(each.rows == 1 for each in scales)
+        return count
 
     @property
     def lane_registers(self) -> int:
@@ -294,6 +306,10 @@ class GemmInstance(Product, Instance):
         is_a = operand.name == "A"
         constants = {"IsA": is_a, "Rows": operand.rows, "ContiguousK": operand.contiguous_k, "Buffers": operand.buffers}
         constants["IsGathered"] = is_a and self.gathers
+        scale = operand.scale or Scale(1, 0)
+        constants |= {"ScaleK": scale.k, "ScaleRows": scale.rows, "ScalesInWord": self.scales_in_word(operand)}
+        after_tiles = sum(count * size for count, size in self.buffers[:2])
+        constants["ScaleOffset"] = after_tiles + (0 if is_a else self.scale_bytes(self.operands[0]))
         tiles = self.shared.operands[not is_a] if self.shared.operands else ()
         return constants | dict(zip(("Offset", "BufferPitch", "StagePitch"), tiles, strict=False))
 
@@ -311,10 +327,12 @@ class GemmInstance(Product, Instance):
 
     @cached_property
     def name(self) -> str:
-        dtype, output, *_ = self.types
+        dtype, b, output = self.types.a, self.types.b, self.types.output
         indices = ["gather"] * self.gathers + ["scatter"] * self.scatters
         words: list[object] = [*filter(None, (self.op, self.groups_along)), *indices, dtype]
-        words += [*([] if output == dtype else [output]), self.layout.lower(), self.pipeline]
+        words += [*([] if b == dtype else ["by", b]), *([] if output == dtype else [output])]
+        words += [f"s{name}{scale}" for name, scale in self.types.scales.as_spec().items()]
+        words += [self.layout.lower(), self.pipeline]
         words += [self.tile, f"w{self.waves}", f"s{self.stages}", *self.pipeline_tags()]
         words += [self.scheduler] * (self.scheduler != GemmInstance.scheduler)
         if self.instruction.kind != self.pipeline:
@@ -326,11 +344,12 @@ class GemmInstance(Product, Instance):
         return "_".join(map(str, (*words, self.target)))
 
     def as_spec(self) -> dict[str, Any]:
-        types = {"a": self.types.input, "b": self.types.stored_b or self.types.input} | self.types.of_epilogue
+        types = {"a": self.types.a, "b": self.types.b} | self.types.of_epilogue
         return {
             "op": self.op,
             "target": self.target.name,
             "dtype": {operand: each.name for operand, each in types.items()},
+            **({"scales": self.types.scales.as_spec()} if any(self.types.scales) else {}),
             "layout": self.layout,
             "tile": str(self.tile),
             "pipeline": self.pipeline,
@@ -345,15 +364,17 @@ class GemmInstance(Product, Instance):
 
     @property
     def signature(self) -> Signature:
-        dtype, output, d, output2, stored_b = self.types
+        types = self.types
         text = "" if self.epilogue.is_identity else self.epilogue.text
-        text += f"; b {stored_b}" if stored_b else ""
         grouping = (self.groups_along, self.index) if self.groups_along else ()
-        return Signature(dtype, output, d, text, output2, self.products > 1, grouping)
+        return Signature(
+            types.a, types.output, types.d, text, types.output2, self.products > 1, grouping, types.quantization
+        )
 
     def with_ending(self, types: Types, epilogue: Epilogue) -> Self:
         """The same main loop with other outputs and another epilogue of as many products."""
         assert epilogue.products == self.products
+        types = self.types.with_ending(types)
         return (
             self if (types, epilogue) == (self.types, self.epilogue) else replace(self, types=types, epilogue=epilogue)
         )

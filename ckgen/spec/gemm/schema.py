@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from ckgen.errors import Error, quoted
-from ckgen.hardware.dtypes import DType, dtype_named
+from ckgen.hardware.dtypes import DType, dtype_named, operand_type_named
 from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, count_operands, parse_epilogue
 from ckgen.spec.fields import (
     FieldError,
@@ -22,37 +22,61 @@ from ckgen.spec.fields import (
     whole_number,
 )
 from ckgen.spec.gemm.derive import PIPELINES
-from ckgen.spec.gemm.instance import INDICES, Types
+from ckgen.spec.gemm.instance import INDICES
+from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS
+from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scale, Scales, Types
 
 LAYOUTS = ("RRR", "RCR", "CRR", "CCR")
 
 
 def _input_type(dtype: DType) -> DType:
+    if dtype.bits == 4 and not dtype.outputs:
+        raise FieldError(f"{dtype} is only for b. Write {{a: f16, b: {dtype}}}.")
     if not dtype.outputs:
         raise FieldError(f"{dtype} is only an output type. Write {{a: i8, b: i8, c: {dtype}}}.")
     return dtype
 
 
 def _types(text: str) -> Types:
-    dtype = _input_type(dtype_named(text))
+    dtype = _input_type(operand_type_named(text))
     return Types(dtype, dtype.default_output)
 
 
 def _types_by_operand(value: dict[str, Any]) -> Iterator[Types]:
     if "a" not in value:
         raise FieldError("the type of `a` is missing. Write it as {a: i8, b: i8, c: i32}.")
-    inputs = list(parts({name: value[name] for name in "ab" if name in value}, "ab", dtype_named))
+    inputs = list(parts({name: value[name] for name in "ab" if name in value}, "ab", operand_type_named))
     # Lists for both stand for the types that they share.
-    shared = [_input_type(pick["a"]) for pick in inputs if pick.get("b", pick["a"]) == pick["a"]]
+    pairs = [(pick["a"], pick.get("b", pick["a"])) for pick in inputs]
+    shared = [(a, b) for a, b in pairs if a == b] or [pair for pair in pairs if compute_type(*pair, Scales(MX))]
     if not shared:
-        raise FieldError(f"a is {inputs[0]['a']} and b is {inputs[0]['b']}. Give them one type.", value["b"])
+        raise FieldError(
+            f"a is {inputs[0]['a']} and b is {inputs[0]['b']}. Give them one type, or b a narrower one than f16.",
+            value["b"],
+        )
     others = {name: each for name, each in value.items() if name not in ("a", "b")}
-    for dtype in shared:
+    for a, b in shared:
+        dtype = _input_type(a)
         for pick in parts(others, ("a", "b", "c", "c2", *OPERANDS), dtype_named):
             output = pick.get("c", dtype.default_output)
             d = tuple(pick.get(name, output) for name in OPERANDS[: count_operands(pick)])
-            yield Types(dtype, output, d, pick.get("c2"))
+            yield Types(dtype, output, d, pick.get("c2")).stored_as(a, b)
+
+
+_SCALES = {"none": None} | {str(each): each for each in (*U4_SCALES, BY_BLOCK, MX)}
+
+
+def _scale(text: str) -> Scale | None:
+    return _SCALES[one_of(*_SCALES)(re.sub(r"\s*[×*xX]\s*(?=\d)", "x", text))]
+
+
+def _scales(text: str) -> Scales:
+    return Scales(_scale(text), _scale(text))
+
+
+def _scales_by_operand(value: dict[str, Any]) -> Iterator[Scales]:
+    return (Scales(**pick) for pick in parts(value, "ab", _scale))
 
 
 def _order(text: str) -> str:
@@ -96,6 +120,13 @@ class GemmFields(Fields):
         alternatives(_types, _types_by_operand),
         documented("The input type, or a type for each of a, b, c, c2 and d0 to d3.", "f16", {"a": "i8", "c": "i32"}),
     ]
+    scales: Annotated[
+        tuple[Scales, ...],
+        alternatives(_scales, _scales_by_operand),
+        documented(
+            "The rows by k that share a scale, for a and b. Default: none.", {"a": "1x128", "b": "128x128"}, "mx"
+        ),
+    ] = (Scales(),)
     layout: Annotated[
         tuple[str, ...],
         alternatives(layout_from, _layouts_by_operand),

@@ -29,7 +29,7 @@ class SharedLayout(NamedTuple):
     barrier_offset: int = 0
 
 
-Buffers = Sequence[tuple[int, int]]  # for each operand, how many it has and the bytes of each
+Buffers = Sequence[tuple[int, int]]  # for A, B and any scales: how many a stage has, and the bytes of each
 
 
 def power_of_two_above(value: int) -> int:
@@ -47,8 +47,8 @@ def staging_bytes(instruction: Instruction, wave_tile: Grid, acc_size: int) -> i
 
 
 def _stage_by_stage(buffers: Buffers) -> tuple[Tiles, ...]:
-    (a_count, a_bytes), (b_count, b_bytes) = buffers
-    pitch = a_count * a_bytes + b_count * b_bytes
+    (a_count, a_bytes), (_, b_bytes), *_ = buffers
+    pitch = sum(count * size for count, size in buffers)
     return Tiles(0, a_bytes, pitch), Tiles(a_count * a_bytes, b_bytes, pitch)
 
 

@@ -28,12 +28,16 @@ class StagedInstance(GemmInstance):
 
     @property
     def constants(self) -> Constants:
-        own = {"Vector": self.vector, "Swizzle": self.swizzle, "CopiesDirectly": self.copies_directly}
+        own = {"Swizzle": self.swizzle, "CopiesDirectly": self.copies_directly}
         return super().constants | own
 
     def operand_constants(self, operand: Operand) -> Constants:
         own = {"Depth": self.transpose_depth(operand), "BankBytes": self.target.banks.count * BANK_BYTES}
-        return super().operand_constants(operand) | own
+        return super().operand_constants(operand) | own | {"Vector": self.vector_of(operand)}
+
+    def vector_of(self, operand: Operand) -> int:
+        """In elements as they are stored. Along K, a narrower type too is loaded by whole chunks."""
+        return CHUNK_BYTES if operand.is_converted and operand.contiguous_k else self.vector
 
     @property
     def copies_directly(self) -> bool:
@@ -83,6 +87,10 @@ def _registers(choice: Choice, instruction: Instruction, waves: Grid) -> int:
     accumulators = choice.accumulator_bytes // threads
     fragments = choice.products * tile.n // waves.n // instruction.n + 2 * instruction.lanes.rows_of_a
     operands = choice.stage_bytes // threads + fragments * rules.fragment_bytes(choice, instruction)
+    if any(choice.types.scales):
+        # A run's sums lie beside the accumulators, with a scale for each of the lane's rows and columns.
+        rows, columns = tile.m // waves.m // instruction.m, choice.products * tile.n // waves.n // instruction.n
+        operands += accumulators + 4 * (rows * instruction.rows.count + columns * instruction.columns.count)
     return (accumulators + operands) // 4 + _ADDRESS_REGISTERS
 
 
@@ -119,13 +127,16 @@ def _waves(choice: Choice, instruction: Instruction) -> Grid:
 
 def _vector(choice: Choice) -> int:
     widest = CHUNK_BYTES // choice.types.input.size
-    legal = [width for width in (1, 2, 4, 8, 16) if width <= widest]
+    converts = any(each.is_converted for each in choice.operands)
+    legal = [width for width in (1, 2, 4, 8, 16) if width == widest or (width < widest and not converts)]
     vector = choice.vector or widest
     if vector not in legal:
         raise Illegal("vector", f"vector {vector} is no width of a {choice.types.input} load.", vector=legal)
     for axis, operand in zip("mn", choice.operands, strict=True):
         if not operand.contiguous_k:
             rules.require_multiple(choice, axis, vector, "the width of a load")
+        elif operand.is_converted:
+            rules.require_multiple(choice, "k", 8 * CHUNK_BYTES // operand.stored.bits, f"a load of {operand.stored}")
     return vector
 
 
@@ -134,6 +145,12 @@ def derive(choice: Choice) -> StagedInstance:
     rules.refuse_pins(choice, "cluster", "schedule")
     instruction = rules.wave_instruction(choice)
     step = rules.require_whole_steps(choice, instruction)
+    if (block := min((each.k for each in choice.types.scales if each), default=step)) % step:
+        raise Illegal(
+            "instruction",
+            f"instruction {instruction.short_name} reads {step} of K at once, and a scale is for {block}.",
+            instruction=[None],
+        )
     if choice.stages not in (None, 1, 2):
         raise Illegal("stages", f"stages {choice.stages}: the staged pipeline has one buffer or two.", stages=(1, 2))
     # A second buffer saves a barrier, but not at the price of a second block on the compute unit. A register

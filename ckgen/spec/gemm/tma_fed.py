@@ -35,10 +35,11 @@ _REGISTERS = {(1, 1): (255, 255), (1, 2): (40, 216), (2, 1): (40, 232), (3, 1): 
 
 
 class Box(NamedTuple):
-    """What one TMA instruction loads: `lines` lines of 128 bytes."""
+    """What one TMA instruction loads."""
 
     contiguous_k: bool
     lines: int
+    line_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +75,16 @@ class TmaFedInstance(GemmInstance):
     def box(self, operand: Operand) -> Box:
         sharers = self.kernel_cluster.n if operand.name == "A" else self.kernel_cluster.m
         contiguous_k = self.loads_contiguous_k(operand)
-        return Box(contiguous_k, (operand.rows if contiguous_k else self.tile.k) // sharers)
+        is_short = contiguous_k and self.tile.k * operand.stored.bits // 8 % LINE_BYTES
+        line_bytes = LINE_BYTES // 2 if is_short else LINE_BYTES
+        return Box(contiguous_k, (operand.rows if contiguous_k else self.tile.k) // sharers, line_bytes)
+
+    @property
+    def stage_alignment(self) -> int:
+        return _SWIZZLED_LINES * LINE_BYTES
+
+    def scales_in_word(self, operand: Operand) -> int:
+        return 4 // operand.scale.size if operand.scale else 1
 
     @property
     def edge_lines(self) -> int:
@@ -160,7 +170,7 @@ class TmaFedInstance(GemmInstance):
     def operand_constants(self, operand: Operand) -> Constants:
         box = self.box(operand)
         own = {"LoadsContiguousK": box.contiguous_k, "BoxLines": box.lines, "EdgeLines": self.edge_lines}
-        return super().operand_constants(operand) | own
+        return super().operand_constants(operand) | own | {"LineBytes": box.line_bytes}
 
     def pipeline_fields(self) -> dict[str, Any]:
         # Stored specs and names keep the first release's words, so that it can still read them.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ckgen.hardware.dtypes import FP4
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules, tma_fed
 from ckgen.spec.gemm.instance import Choice, Constants, Operand, Product
@@ -10,6 +11,7 @@ from ckgen.spec.gemm.parts import CLUSTER_SCHEDULER, DIRECT_STORE, TMA_STORE, WA
 from ckgen.spec.gemm.shared import LINE_BYTES, power_of_two_above
 from ckgen.spec.gemm.subtile import widest_subtile
 from ckgen.spec.gemm.tma_fed import GROUP_WAVES, TmaFedInstance
+from ckgen.spec.gemm.types import MX
 from ckgen.spec.instance import register_limit
 
 LEFT_ROWS, WARP_ROWS = 64, 16  # of one instruction
@@ -26,7 +28,9 @@ def _reads_b_into_registers(product: Product) -> bool:
 
 
 def _is_swapped(product: Product) -> bool:
-    return product.kernel_tile.m % LEFT_ROWS != 0 or _reads_b_into_registers(product)
+    return (
+        product.kernel_tile.m % LEFT_ROWS != 0 or _reads_b_into_registers(product) or product.operands[1].is_converted
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +51,7 @@ class WgmmaInstance(TmaFedInstance):
     @property
     def left_from_registers(self) -> bool:
         if self.is_swapped or self.types.input.name != "tf32":
-            return _reads_b_into_registers(self)
+            return _reads_b_into_registers(self) or self.operands[1].is_converted
         # It saves the repack of a column-major A, where the registers have room for a stage of it.
         values = (
             (self.accumulator_bytes + 4 * self.kernel_tile.m * self.tile.k)
@@ -65,7 +69,7 @@ class WgmmaInstance(TmaFedInstance):
     @property
     def transposes(self) -> list[bool]:
         """Whether the instruction reads each side across K."""
-        return [side.compute.bits == 16 and not side.contiguous_k for side in self.sides]
+        return [side.stored.bits == 16 and not side.contiguous_k for side in self.sides]
 
     @property
     def instruction_width(self) -> int:
@@ -74,9 +78,18 @@ class WgmmaInstance(TmaFedInstance):
     @property
     def needed_registers(self) -> int:
         count = self.accumulator_bytes // 4 // (self.waves.size * self.target.family.wave_size)
-        count += count // self.instruction_width * self.tile.k if self.left_from_registers else 0
-        # An instruction with a narrow accumulator has registers of its own, from which it is promoted.
-        return count + (self.instruction_width // 2 if self.instruction.sum_bits else 0) + _WORKING_REGISTERS
+        instructions, depth = 2 * count // self.instruction_width, self.tile.k
+        if scales := [each.k for each in self.types.scales if each]:
+            # One instruction goes at a time, over one block of K.
+            count += 2 * instructions
+            count += self.instruction_width // 4 if (right := self.sides[1].scale) and right.rows == 1 else 0
+            instructions, depth = 1, min(depth, *scales)
+        if self.operands[1].is_converted:
+            count += instructions * depth // 4
+        elif self.left_from_registers:
+            count += count // self.instruction_width * self.tile.k
+        # Sums that are promoted or scaled have registers of their own.
+        return count + (self.instruction_width // 2 if self.instruction.sum_bits or scales else 0) + _WORKING_REGISTERS
 
     @property
     def short_rows(self) -> int:
@@ -103,7 +116,7 @@ class WgmmaInstance(TmaFedInstance):
     def loads_contiguous_k(self, operand: Operand) -> bool:
         # Only the 16-bit instructions can read a tile across K by themselves.
         is_in_registers = self.left_from_registers and operand == self.sides[0]
-        return operand.contiguous_k or not (self.types.input.size == 2 or is_in_registers)
+        return operand.contiguous_k or operand.is_converted or not (self.types.input.size == 2 or is_in_registers)
 
 
 def _wave_grids(choice: Choice) -> list[Grid]:
@@ -127,10 +140,22 @@ def require_one_instruction(choice: Choice) -> None:
         )
 
 
+def _require_operands(choice: Choice) -> None:
+    (a, b), scales = choice.operands, choice.types.scales
+    if a.is_converted or (any(scales) and a.stored.bits > 16) or scales.a == MX or (scales.b == MX and b.stored != FP4):
+        raise Illegal(
+            "pipeline", f"pipeline wgmma does not take {choice.types} with scales {scales}.", pipeline=["staged"]
+        )
+    if b.is_converted:
+        rules.require_multiple(choice, "n", LEFT_ROWS, "the height of wgmma, whose left operand a narrower b is")
+        rules.require_multiple(choice, "k", 4 * LINE_BYTES // b.stored.bits, f"half a line of {b.stored}")
+
+
 def derive(choice: Choice) -> WgmmaInstance:
     tile = choice.kernel_tile
     tma_fed.require_tma(choice)
     instruction = rules.choose_instruction(choice, ("wgmma",))
+    _require_operands(choice)
     if tile.n % LEFT_ROWS:
         rules.require_multiple(choice, "m", LEFT_ROWS, "the height of wgmma")
     if tile.m != 8:

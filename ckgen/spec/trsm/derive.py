@@ -7,9 +7,10 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Grid, Illegal, Tile, halved, nearest_first
 from ckgen.spec.gemm.derive import derive_gemm
-from ckgen.spec.gemm.instance import CHUNK_BYTES, Types
+from ckgen.spec.gemm.instance import CHUNK_BYTES
 from ckgen.spec.gemm.schema import GemmFields
 from ckgen.spec.gemm.staged import StagedInstance
+from ckgen.spec.gemm.types import Types
 from ckgen.spec.instance import blocks_that_fit, register_limit, require_threads
 from ckgen.spec.trsm.instance import TrsmInstance
 

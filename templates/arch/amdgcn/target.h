@@ -118,6 +118,14 @@ CKGEN_DEVICE Pack<bf16, 2> bf16_pair(f32 low, f32 high) {
 }
 #endif
 
+// a * b + c in each half.
+CKGEN_DEVICE u32 pair_fma(TypeTag<f16>, u32 a, u32 b, u32 c) {
+  using Pair = Native<_Float16, 2>;
+  return bit_cast<u32>(bit_cast<Pair>(a) * bit_cast<Pair>(b) + bit_cast<Pair>(c));
+}
+
+CKGEN_DEVICE u32 mask_and_set(u32 value, u32 mask, u32 bits) { return (value & mask) | bits; }
+
 constexpr bool kConvertsToFp8 = false;
 
 }  // namespace ckgen

@@ -82,6 +82,8 @@ inline Pack<bf16, 2> bf16_pair(f32 low, f32 high) {
   return {{{ckgen_emu_encode(low, kBf16)}, {ckgen_emu_encode(high, kBf16)}}};
 }
 
+inline u32 mask_and_set(u32 value, u32 mask, u32 bits) { return (value & mask) | bits; }
+
 constexpr bool kConvertsToFp8 = CKGEN_CONVERTS_TO_FP8;
 template <int MantissaBits>
 inline u16 fp8_pair(TypeTag<Float8<MantissaBits, false>>, f32 low, f32 high) {

@@ -203,6 +203,7 @@ CKGEN_DEVICE void wait_for_wgmma() {
 
 // The compiler cannot see that wgmma writes its accumulators late. This keeps their uses on their side of a wait.
 CKGEN_DEVICE void fence_operand(f32& value) { asm volatile("" : "+f"(value)::"memory"); }
+CKGEN_DEVICE void fence_operand(u32& value) { asm volatile("" : "+r"(value)::"memory"); }
 CKGEN_DEVICE void fence_operand(i32& value) { asm volatile("" : "+r"(value)::"memory"); }
 
 template <class T, int N>

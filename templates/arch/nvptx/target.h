@@ -132,6 +132,22 @@ CKGEN_DEVICE Pack<bf16, 2> bf16_pair(f32 low, f32 high) {
   return bit_cast<Pack<bf16, 2>>(pair);
 }
 
+// a * b + c in each half.
+CKGEN_DEVICE u32 pair_fma(TypeTag<f16>, u32 a, u32 b, u32 c) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+CKGEN_DEVICE u32 pair_fma(TypeTag<bf16>, u32 a, u32 b, u32 c) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+// value & mask | bits. With two constants, the compiler would take two instructions.
+CKGEN_DEVICE u32 mask_and_set(u32 value, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(value) : "r"(mask), "r"(bits));
+  return value;
+}
+
 constexpr bool kConvertsToFp8 = CKGEN_CONVERTS_TO_FP8;
 template <int MantissaBits>
 CKGEN_DEVICE u16 fp8_pair(TypeTag<Float8<MantissaBits, false>>, f32 low, f32 high) {

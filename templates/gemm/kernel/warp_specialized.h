@@ -23,6 +23,7 @@
 #include "gemm/epilogue/prefetch.h"
 #include "gemm/kernel/cluster_split.h"
 #include "gemm/operand/gathered_tile.h"
+#include "gemm/operand/scale_copier.h"
 
 namespace ckgen {
 
@@ -107,10 +108,18 @@ struct WarpSpecialized {
         return wait_for_copies();
       }
     }
-    if (warp != kConsumerWarps || !is_elected_lane()) return;
-    do load_tiles<false>(args, ring, work);
-    while (scheduler.next(args, work));
-    wait_until_empty(ring);
+    if constexpr (kIsScaled<Config>) {
+      if (warp != kConsumerWarps) return;
+      do load_scaled_tiles(args, ring, work);
+      while (scheduler.next(args, work));
+      wait_for_copies();
+      if (is_elected_lane()) wait_until_empty(ring);
+    } else {
+      if (warp != kConsumerWarps || !is_elected_lane()) return;
+      do load_tiles<false>(args, ring, work);
+      while (scheduler.next(args, work));
+      wait_until_empty(ring);
+    }
   }
 
   // Whole warps run the scheduler of groups, which reads global memory.
@@ -121,6 +130,11 @@ struct WarpSpecialized {
     if (value_of<Math>(args.gemm.alpha) == 0) return;
     if constexpr (Config::A::kIsGathered) {
       gather_and_load(args, ring, warp);
+    } else if constexpr (kIsScaled<Config>) {
+      if (warp != kConsumerWarps) return;
+      Scheduler scheduler;
+      for (Work work; scheduler.next(args, work);) load_scaled_tiles(args, ring, work);
+      wait_for_copies();
     } else if (warp == kConsumerWarps) {
       Scheduler scheduler;
       for (Work work; scheduler.next(args, work); ring.skip(k_tiles_of(work))) {
@@ -145,6 +159,7 @@ struct WarpSpecialized {
     for (Work work; scheduler.next(args, work);) {
       const Gathered a(args, work);
       const typename Ring::B::Loader b(args, work, Ranks::m());
+      const ScaleCopiers<Config, Gathered::kWarps * kWaveSize> scales(args, work);
       CKGEN_ROLLED
       for (int k = 0; k < work.k_length; k += Config::kTileK, ring.step()) {
         sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
@@ -153,6 +168,8 @@ struct WarpSpecialized {
           arrive_expecting(ring.full(), b.bytes);
           b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
         }
+        scales.copy(ring.start(), k,
+                    [](u32 to, const char* from, bool is_inside) { copy_word_if(to, from, is_inside); });
         a.copy(ring.a(), args.gemm.a, k, work.k_length - k);
         if (++in_flight > Gathered::kLag) wait_for_copy_groups<Gathered::kLag>(), publish();
       }
@@ -181,6 +198,27 @@ struct WarpSpecialized {
       arrive_expecting(ring.full(), (copies_a ? 0 : a.bytes) + (copies_b ? 0 : b.bytes));
       if (!copies_a) a.template load<(Ranks::kN > 1)>(ring.a(), k, ring.full(), Ranks::sharing_a());
       if (!copies_b) b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
+    }
+  }
+
+  // A whole warp calls it.
+  static CKGEN_DEVICE void load_scaled_tiles(const TmaArguments& args, Ring& ring, const Work& work) {
+    const typename Ring::A::Loader a(args, work, Ranks::n());
+    const typename Ring::B::Loader b(args, work, Ranks::m());
+    const ScaleCopiers<Config, kWaveSize> scales(args, work);
+    CKGEN_ROLLED
+    for (int k = work.k_first; k < scales.k_end; k += Config::kTileK, ring.step()) {
+      sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
+      scales.copy(ring.start(), k,
+                  [](u32 to, const char* from, bool is_inside) { copy_element<4>(to, from, is_inside); });
+      hold_for_copies(ring.full());
+      wave_barrier();
+      if (is_elected_lane()) {
+        arrive_expecting(ring.full(), a.bytes + b.bytes);
+        a.template load<(Ranks::kN > 1)>(ring.a(), k, ring.full(), Ranks::sharing_a());
+        b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
+      }
+      wave_barrier();
     }
   }
 

@@ -18,8 +18,9 @@ struct Staged {
   using B = StagedOperand<Config, typename Config::B>;
   static constexpr int kTileK = Config::kTileK, kStageBytes = Config::A::kStagePitch, kRowsOfA = Config::Mma::kRowsOfA;
   static constexpr int kWaveM = Config::kTileM / Config::kWavesM, kWaveN = Config::kTileN / Config::kWavesN;
-  using Accumulator = WaveTile<Config, kWaveM, kWaveN>;
-  using Wave = Accumulator;
+  using Wave = WaveTile<Config, kWaveM, kWaveN>;
+  using Accumulator = Either<kIsScaled<Config>, ScaledTile<Wave>, Wave>;
+  static constexpr int kStepsInTile = A::Tile::kRowBytes / Wave::kStepBytes;
   using Fragment = typename Wave::Fragment;
 
   static CKGEN_DEVICE bool holds_result() { return true; }
@@ -33,7 +34,9 @@ struct Staged {
     Pack<Pack<u32, 4>, sizeof(Fragment) / kChunkBytes> chunks;
     CKGEN_UNROLL
     for (int i = 0; i < int(sizeof(Fragment)) / kChunkBytes; ++i) {
-      const int byte = Wave::byte_of(0), bytes_on = step * Wave::kStepBytes + i * kChunkBytes;
+      // The lanes that share a row take its chunks in turn, which spares the banks.
+      const int byte = Config::Mma::k_group(lane_index()) * kChunkBytes;
+      const int bytes_on = step * Wave::kStepBytes + i * Config::Mma::kKGroups * kChunkBytes;
       const int offset =
           kSharesNoBit ? Tile::offset(row, byte, rows_on, bytes_on) : Tile::offset(row + rows_on, byte, 0, bytes_on);
       chunks.at[i] = load<Pack<u32, 4>, kShared>(tile + offset);
@@ -56,9 +59,10 @@ struct Staged {
                                                      j % Wave::kAcross * Config::Mma::kN, step);
   }
 
-  static CKGEN_DEVICE void multiply_stage(Wave& wave, const char* stage, int row, int column) {
+  template <int Steps = kStepsInTile>
+  static CKGEN_DEVICE void multiply_stage(Wave& wave, const char* stage, int row, int column, int first_step = 0) {
     CKGEN_UNROLL
-    for (int step = 0; step < A::Tile::kRowBytes / Wave::kStepBytes; ++step) {
+    for (int step = first_step; step < first_step + Steps; ++step) {
       Fragment b[Wave::kFragmentsOfB];
       read_b(b, stage, column, step);
       CKGEN_UNROLL
@@ -72,8 +76,20 @@ struct Staged {
     }
   }
 
+  static CKGEN_DEVICE void multiply_stage(ScaledTile<Wave>& total, const char* stage, int row, int column) {
+    using Scales = LaneScales<Config, Wave>;
+    constexpr int kSteps = kStepsInTile * Scales::kRun / kTileK;
+    CKGEN_UNROLL
+    for (int run = 0; run < kTileK / Scales::kRun; ++run) {
+      Wave sums;
+      multiply_stage<kSteps>(sums, stage, row, column, run * kSteps);
+      total.add(sums, Scales(stage, run * Scales::kRun, wave_row(), wave_column()));
+      sched_barrier();  // else several runs' sums may be held at once
+    }
+  }
+
   // Adds the product of `k` columns of both operands to the wave's accumulators, and leaves shared memory free.
-  static CKGEN_DEVICE void multiply(Wave& wave, A& a, B& b, int k, char* shared) {
+  static CKGEN_DEVICE void multiply(Accumulator& wave, A& a, B& b, int k, char* shared) {
     const int row = wave_row() + Wave::row_of_a(0), column = wave_column() + Wave::row_of_b(0);
     int stage = 0;  // the byte offset of the tile that was deposited last
     const auto deposit = [&](int thread) CKGEN_INLINE_LAMBDA {

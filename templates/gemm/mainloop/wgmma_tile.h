@@ -28,7 +28,9 @@ struct WgmmaTile {
   // On the right, B's buffers widen one instruction. On the left, each has layers of its own.
   static constexpr int kInstructions = kLayers * (kSwapped ? Config::B::kBuffers : 1);
   using Registers = Acc[Mma::kN / 2];
-  using Reader = Either<kSwapped, RegisterTileOfB<B>, RegisterTileOfA<A, typename Mma::Rows>>;
+  static constexpr bool kConvertsB = !kSame<typename Config::B::Stored, typename Config::B::Compute>;
+  using Reader = Either<kConvertsB, DequantizedTile<B, typename Config::B, typename Mma::Rows>,
+                        Either<kSwapped, RegisterTileOfB<B>, RegisterTileOfA<A, typename Mma::Rows>>>;
   using Left = Axis<Either<kLeftFromRegisters, typename Reader::Rows, typename Mma::Rows>, kLayers, 64>;
   using Right = Axis<typename Mma::Columns, (kSwapped ? Config::kTileM : Config::kTileN) / 8>;
 
@@ -45,6 +47,16 @@ struct WgmmaTile {
       return acc[left / 2][right / 2 * 4 + left % 2 * 2 + right % 2];
     }
   };
+
+  // The inverse of `value`, for register `i` of an instruction.
+  struct Place {
+    int product, r, c;
+  };
+  static CKGEN_DEVICE constexpr Place place_of(int instruction, int i) {
+    const int left = 2 * instruction + i / 2 % 2, right = i / 4 * 2 + i % 2;
+    return kSwapped ? Place{left / Left::kCount, right, left % Left::kCount}
+                    : Place{right / Right::kCount, left, right % Right::kCount};
+  }
 
   // Of the left operand.
   static CKGEN_DEVICE int group_row(int warp) { return warp / 4 * kLayers * 64; }
@@ -69,8 +81,8 @@ struct WgmmaTile {
 
   // Issues the products of one instruction's rows over [first_k, first_k + Depth) of the stage.
   template <int Depth, class Stage>
-  static CKGEN_DEVICE void issue(Registers& into, const Stage& stage, int first_row, int index, int first_k,
-                                 bool restarts) {
+  static CKGEN_DEVICE void issue(typename Mma::Acc (&into)[Mma::kN / 2], const Stage& stage, int first_row, int index,
+                                 int first_k, bool restarts) {
     CKGEN_UNROLL
     for (int k = first_k; k < first_k + Depth; k += Mma::kK) {
       const int row = instruction_row(index);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gemm/operand/operand.h"
-#include "tile/convert.h"
+#include "tile/dequantize.h"
 
 namespace ckgen {
 

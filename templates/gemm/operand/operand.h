@@ -6,11 +6,21 @@
 //   kOffset, kBufferPitch,       where its tiles lie in shared memory: buffer i of stage s starts at
 //     kStagePitch                  kOffset + i * kBufferPitch + s * kStagePitch
 //   kIsGathered                  whether its rows come by an index. Then K is contiguous
+//   kScaleK, …                   see scales.h
 #pragma once
 
 #include "gemm/scheduler/groups.h"
 
 namespace ckgen {
+
+// How many elements in memory hold the first `k` values of a row. Those of a u4 are mixed within their chunk.
+template <class Operand>
+CKGEN_DEVICE constexpr int in_elements(int k) {
+  if constexpr (kSame<typename Operand::Stored, u4>)
+    return ceil_div<u32>(k, 2 * kChunkBytes) * kChunkBytes;
+  else
+    return k / kValuesIn<typename Operand::Stored>;
+}
 
 // From a row of a tile to the row of memory, counted from `Source::first`.
 template <bool IsGathered>
@@ -55,10 +65,12 @@ struct Source {
         map(decltype(map)::of(args, work)) {}
 
   CKGEN_DEVICE const char* at(int down, int k) const {
-    return element<typename Operand::Stored>(matrix, group, Operand::kIsGathered ? map(down) : row + down, k);
+    return element<typename Operand::Stored>(matrix, group, Operand::kIsGathered ? map(down) : row + down,
+                                             in_elements<Operand>(k));
   }
   CKGEN_DEVICE const char* first() const {
-    return Operand::kIsGathered ? element<typename Operand::Stored>(matrix, group, 0, k_first) : at(0, k_first);
+    return Operand::kIsGathered ? element<typename Operand::Stored>(matrix, group, 0, in_elements<Operand>(k_first))
+                                : at(0, k_first);
   }
   CKGEN_DEVICE i64 leading_dimension() const {
     return Operand::kContiguousK ? matrix.row_stride : matrix.column_stride;

@@ -1,8 +1,9 @@
 // Reads an operand from a stage into the registers of wgmma's left operand. On that way it may have any order, which
-// the tf32 instruction needs, since it cannot read across K.
+// the tf32 instruction needs, since it cannot read across K. Or it may be converted from a narrower type.
 #pragma once
 
 #include "gemm/operand/tma_tile.h"
+#include "tile/dequantize.h"
 
 namespace ckgen {
 
@@ -49,6 +50,34 @@ struct RegisterTileOfA {
     for (int i = 0; i < 4; ++i)
       load_into<kShared>(fragment[i / 2].at[i % 2],
                          moved<kLineBytes>(address, Tile::swizzled(row + Rows::at(0, i % 2), k + i / 2 * 4)));
+  }
+};
+
+// Of 16 values of K, the instruction takes pairs t and t + 4 from lane t of each quad. In a chunk of u4, that lane's
+// pairs are one word. Of the other types it reads each pair by itself.
+template <class Tile, class Operand, class InstructionRows>
+struct DequantizedTile {
+  using Fragment = Pack<u32, 2>[2];
+  using Rows = InstructionRows;
+  using Stored = typename Operand::Stored;
+  static constexpr bool kIsU4 = kSame<Stored, u4>;
+  static constexpr int kReadBytes = kIsU4 ? 4 : 2 / kValuesIn<Stored>;
+  static CKGEN_DEVICE int first_row(int warp_of_group) { return warp_of_group * Rows::kExtent; }
+
+  static CKGEN_DEVICE i32 lane_offset(int warp_row) {
+    return Tile::swizzled(warp_row + Rows::at(lane_index(), 0), lane_index() % 4 * kReadBytes);
+  }
+
+  // `zeros` are the zero points of the lane's two rows.
+  static CKGEN_DEVICE void read(Fragment& fragment, u32 address, int row, int k, Pack<u32, 2> zeros = {}) {
+    CKGEN_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int byte = (k + i / 2 * 8) / kValuesIn<Stored>, in_chunk = byte % kChunkBytes;
+      const char* chunk = moved<Tile::kLineBytes>(address, Tile::swizzled(row + Rows::at(0, i % 2), byte - in_chunk));
+      const u32 word = load<typename NativeWord<kReadBytes>::Type, kShared>(chunk + (kIsU4 ? 0 : in_chunk));
+      fragment[i / 2].at[i % 2] =
+          Dequantize<typename Operand::Compute>::template pair<Stored>(word, kIsU4 ? in_chunk / 4 : 0, zeros.at[i % 2]);
+    }
   }
 };
 

@@ -11,7 +11,7 @@
 // A lane's load may still be in flight when a later arrive lands, so without the fence TMA can overwrite the stage
 // under it. An arrive in another block needs no cluster-wide release: it publishes no data, and the reads are over.
 // Where the producer's warpgroup copies an operand by cp.async, each thread holds `full` open for its own copies,
-// and all meet before the one arrive.
+// and all meet before the one arrive. So it is with a warp that copies scales.
 #pragma once
 
 #include "gemm/operand/tma_tile.h"
@@ -30,6 +30,7 @@ struct Ring {
 
   u32 shared, stage = 0, parity = 0;
 
+  CKGEN_DEVICE u32 start() const { return shared + stage * Config::A::kStagePitch; }
   CKGEN_DEVICE u32 a() const { return shared + stage * Config::A::kStagePitch + Config::A::kOffset; }
   CKGEN_DEVICE u32 b() const { return shared + stage * Config::B::kStagePitch + Config::B::kOffset; }
   CKGEN_DEVICE u32 full() const { return shared + Config::kBarrierOffset + 16 * stage; }

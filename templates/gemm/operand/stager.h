@@ -2,9 +2,9 @@
 // K is not contiguous is transposed in the registers.
 #pragma once
 
-#include "gemm/operand/operand.h"
+#include "gemm/operand/scale_stager.h"
 #include "gemm/operand/shared_tile.h"
-#include "tile/convert.h"
+#include "tile/dequantize.h"
 #include "tile/transpose.h"
 
 namespace ckgen {
@@ -36,7 +36,9 @@ struct Stager : RowMap<Operand::kIsGathered> {
   static constexpr int kElementBytes = sizeof(typename Operand::Stored);
   using Element = typename NativeWord<kElementBytes>::Type;
   static constexpr bool kContiguousK = Operand::kContiguousK;
-  static constexpr int kWidth = Config::kVector, kTileK = Config::kTileK, kThreads = Config::kThreads;
+  // Widths and places along K count elements as they are stored.
+  static constexpr int kWidth = Operand::kVector, kTileK = in_elements<Operand>(Config::kTileK);
+  static constexpr int kThreads = Config::kThreads;
   using Vector = typename NativeWord<kWidth * kElementBytes>::Type;
 
   // In each pass a thread takes one block: kDepth vectors, on consecutive lines of memory.
@@ -122,7 +124,8 @@ struct Stager : RowMap<Operand::kIsGathered> {
     origin += offset_of(0, kTileK);
   }
 
-  CKGEN_DEVICE void deposit(char* tile, int thread = thread_index()) const {
+  template <class Scales = ScaleStager<Config, Operand, Stager, false>>
+  CKGEN_DEVICE void deposit(char* tile, int thread = thread_index(), const Scales& scales = {}) const {
     // Where a pass is a power of two of whole rows, the later ones lie at constant distances from the first.
     constexpr int kRowsPerPass = kThreads * kWidth / kTileK;
     constexpr bool kPassesAreAlike =
@@ -135,11 +138,17 @@ struct Stager : RowMap<Operand::kIsGathered> {
       if (kSkipsRepeats && (pass + 1) * kThreads > kBlocks && pass * kThreads + thread >= kBlocks) break;
       const int rows_on = kContiguousK && kPassesAreAlike ? pass * kRowsPerPass : 0;
       const Position at = position(rows_on ? 0 : pass, thread);
-      const int byte = at.k * Tile::kElementBytes;
+      const int byte = at.k * kValuesIn<typename Operand::Stored> * Tile::kElementBytes;
       decltype(as_computed<Operand, kWidth>(Vector{})) lines[kDepth];
       CKGEN_UNROLL
-      for (int line = 0; line < kDepth; ++line) lines[line] = as_computed<Operand, kWidth>(vectors[pass][line]);
-      if constexpr (kContiguousK) {
+      for (int line = 0; line < kDepth; ++line)
+        lines[line] = as_computed<Operand, kWidth>(vectors[pass][line], scales.zero_point(pass));
+      if constexpr (sizeof(lines[0]) > kChunkBytes) {
+        const auto chunks = bit_cast<Pack<Pack<u32, 4>, sizeof(lines[0]) / kChunkBytes>>(lines[0]);
+        CKGEN_UNROLL
+        for (int on = 0; on < int(sizeof chunks); on += kChunkBytes)
+          store<kShared>(tile + Tile::offset(at.row, byte, rows_on, on), chunks.at[on / kChunkBytes]);
+      } else if constexpr (kContiguousK) {
         store<kShared>(tile + Tile::offset(at.row, byte, rows_on, 0), lines[0]);
       } else {
         CKGEN_UNROLL
@@ -156,13 +165,16 @@ template <class Config, class Operand>
 struct StagedOperand {
   using One = Stager<Config, Operand>;
   using Tile = typename One::Tile;
+  using Scales = ScaleStager<Config, Operand, One>;
   Pack<One, Operand::kBuffers> buffers;
+  Pack<Scales, Operand::kBuffers> scales;
 
   static CKGEN_DEVICE StagedOperand of(const GemmArguments& args, const Work& work) {
     return {per_buffer<Operand>([&](int buffer) CKGEN_INLINE_LAMBDA {
-      const Source<Operand> source(args, work, buffer);
-      return One{source.first(), source.leading_dimension(), source.rows, thread_index(), source.map};
-    })};
+              const Source<Operand> source(args, work, buffer);
+              return One{source.first(), source.leading_dimension(), source.rows, thread_index(), source.map};
+            }),
+            per_buffer<Operand>([&](int buffer) CKGEN_INLINE_LAMBDA { return Scales(args, work, buffer); })};
   }
 
   static CKGEN_DEVICE int offset_of(int buffer) { return Operand::kOffset + buffer * Operand::kBufferPitch; }
@@ -174,17 +186,23 @@ struct StagedOperand {
   CKGEN_DEVICE void fetch_whole() {
     CKGEN_UNROLL
     for (One& each : buffers.at) each.fetch_whole();
+    CKGEN_UNROLL
+    for (Scales& each : scales.at) each.fetch();
   }
 
   CKGEN_DEVICE void fetch_masked(int k_left) {
     CKGEN_UNROLL
-    for (One& each : buffers.at) each.fetch_masked(k_left);
+    for (One& each : buffers.at) each.fetch_masked(in_elements<Operand>(k_left));
+    CKGEN_UNROLL
+    for (Scales& each : scales.at) each.fetch(k_left);
   }
 
   CKGEN_DEVICE void deposit(char* stage, int thread) const {
     CKGEN_UNROLL
-    for (int buffer = 0; buffer < Operand::kBuffers; ++buffer)
-      buffers.at[buffer].deposit(stage + offset_of(buffer), thread);
+    for (int buffer = 0; buffer < Operand::kBuffers; ++buffer) {
+      buffers.at[buffer].deposit(stage + offset_of(buffer), thread, scales.at[buffer]);
+      scales.at[buffer].deposit(stage, buffer, thread);
+    }
   }
 };
 

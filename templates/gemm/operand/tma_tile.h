@@ -3,6 +3,8 @@
 //   K contiguous:   a line is a part of one row.      atom 0: k 0-63   │ atom 1: k 64-127   (in 16 bits)
 //   otherwise:      a line is one k of several rows.  atom 0: rows 0-63 │ atom 1: rows 64-127
 //
+// Where the tile's K is only 64 bytes of a narrow operand, its lines are that long, and take TMA's 64-byte swizzle.
+//
 // A second buffer's rows follow the first's. The blocks that share a tile each load a part of every atom. Rows past the
 // matrix are not loaded: whatever lies in their place only reaches results that are never stored.
 //
@@ -30,12 +32,13 @@ CKGEN_DEVICE const char* moved(u32 address, u32 offset) {
 
 template <class Config, class Operand>
 struct TmaTile {
-  static_assert(kSame<typename Operand::Stored, typename Operand::Compute>, "TMA moves bytes as they are.");
+  // Places along K count elements as they are stored.
+  static constexpr int kLineBytes = Operand::kLineBytes, kTileK = in_elements<Operand>(Config::kTileK);
   static constexpr bool kContiguousK = Operand::kLoadsContiguousK;
   static constexpr int kRows = Operand::kRows, kBuffers = Operand::kBuffers;
   static constexpr int kElementBytes = sizeof(typename Operand::Stored), kLineLength = kLineBytes / kElementBytes;
   // Of one buffer.
-  static constexpr int kAtoms = ceil_div(kContiguousK ? Config::kTileK : kRows, kLineLength);
+  static constexpr int kAtoms = ceil_div(kContiguousK ? kTileK : kRows, kLineLength);
   static constexpr int kAtomBytes = (kContiguousK ? kBuffers * kRows : Config::kTileK) * kLineBytes;
 
   static constexpr bool kCutsRows = Config::kCutsRows && Operand::kIsA;
@@ -47,7 +50,7 @@ struct TmaTile {
   }
 
   static CKGEN_DEVICE constexpr u32 swizzled(u32 row, u32 k) {
-    return offset(row, k) ^ (kContiguousK ? row : k) % 8 * kChunkBytes;
+    return offset(row, k) ^ (kContiguousK ? row : k) % 8 / (ckgen::kLineBytes / kLineBytes) * kChunkBytes;
   }
 
   // Lays a tile down as TMA would, from a matrix at any alignment. A whole warpgroup calls it.
@@ -128,8 +131,9 @@ struct TmaTile {
         for (int buffer = 0; buffer < kBuffers; ++buffer) {
           const int along = atom * kLineLength, batch = batches[buffer];
           const Corner corner = Config::kCutsK ? Corner{first + along, k - k_first - padding + line, k_first}
-                                : kContiguousK ? Corner{k + along, first + line, batch}
-                                               : Corner{first + along, k + line, batch};
+                                : kContiguousK
+                                    ? Corner{k / kValuesIn<typename Operand::Stored> + along, first + line, batch}
+                                    : Corner{first + along, k + line, batch};
           const u32 to = tile + offset(buffer * kRows, 0) + atom * kAtomBytes + line * kLineBytes;
           IsShared ? multicast_box(to, *maps[buffer], corner, barrier, blocks)
                    : load_box(to, *maps[buffer], corner, barrier);

@@ -14,7 +14,7 @@ from ckgen.runtime.device import ALIGNMENT
 from ckgen.spec.catalogue import load_catalogue
 from ckgen.spec.epilogue import parse_epilogue
 from ckgen.spec.gemm.gated import gated
-from ckgen.spec.gemm.instance import Types
+from ckgen.spec.gemm.types import Types
 from ckgen.verify.guarded import Guarded
 from ckgen.verify.reference import Bounded, gemm_reference, mismatch
 

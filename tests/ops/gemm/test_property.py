@@ -5,7 +5,7 @@ import pytest
 
 from ckgen.hardware.dtypes import DTYPES
 from ckgen.spec.epilogue import parse_epilogue
-from ckgen.spec.gemm.instance import Types
+from ckgen.spec.gemm.types import Types
 from ckgen.verify.gemm import sample
 from ckgen.verify.guarded import poison
 from ckgen.verify.reference import gemm_reference, mismatch

@@ -1,0 +1,30 @@
+"""The form of an instance that takes other stored types or scales."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, cast
+
+from ckgen.spec.catalogue import legal_instances
+from ckgen.spec.fields import halved
+from ckgen.spec.gemm.gated import LEFT_TO_DERIVE, has_room
+from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.types import Types
+
+
+def _specs(instance: GemmInstance, types: Types) -> Iterator[dict[str, Any]]:
+    """The nearest first. Scales take a second set of accumulators, for which a smaller tile may have the registers."""
+    spec = instance.as_spec()
+    spec |= {"layout": f"{instance.layout[:2]}R", "scales": types.scales.as_spec() or "none"}
+    spec["dtype"] |= {"a": types.a.name, "b": types.b.name}
+    for tile in (instance.tile, *halved(instance.tile)):
+        for left_out in LEFT_TO_DERIVE:
+            yield {field: value for field, value in spec.items() if field not in left_out} | {"tile": str(tile)}
+
+
+@lru_cache(maxsize=4096)
+def quantized(instance: GemmInstance, types: Types) -> GemmInstance | None:
+    """With the operands and scales of `types`. None if no such form is legal and has room for an epilogue."""
+    if (instance.types.a, instance.types.b, instance.types.scales) == (types.a, types.b, types.scales):
+        return instance
+    forms = (cast(GemmInstance, each) for spec in _specs(instance, types) for each in legal_instances(spec))
+    return next((each for each in forms if has_room(each, instance)), None)
