@@ -83,6 +83,15 @@ def _mfma(builtin: str, dtype: str, side: int, k: int, cycles: int, operand: str
     return Instruction("mfma", f"mfma_{builtin}", dtype, side, side, k, cycles, lanes, operand, call)
 
 
+def _f8f6f4(dtype: str, format_code: int) -> Instruction:
+    """gfx950's block-scaled instruction, with no scales. csrc/emulator/scaled_mfma.h has its layouts.
+
+    It has no builtin of its own: LLVM selects it where both scales are the constant 0.
+    """
+    call = f"__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(a[0], b, acc, {format_code}, {format_code}, 0, 0, 0, 0)"
+    return Instruction("mfma", "mfma_f32_16x16x128_f8f6f4", dtype, 16, 16, 128, 32, _MFMA_16, "i32x8", call)
+
+
 def _flushing(instruction: Instruction) -> Instruction:
     return replace(instruction, flushes_subnormals=True)
 
@@ -162,6 +171,8 @@ CDNA4 = (
     _mfma("f32_16x16x32_bf8_bf8", "f8e5m2", 16, 32, 16, "i64"),
     _mfma("f32_32x32x16_fp8_fp8", "f8e4m3", 32, 16, 32, "i64"),
     _mfma("f32_32x32x16_bf8_bf8", "f8e5m2", 32, 16, 32, "i64"),
+    _f8f6f4("f8e4m3", 0),
+    _f8f6f4("f8e5m2", 1),
 )
 RDNA3 = (
     _ones_complement(_wmma("f32_16x16x16_f16", "f16", 32, "f16x16", _WMMA_RDNA3)),

@@ -4,6 +4,7 @@
 
 #include "emulator/numbers.h"
 #include "emulator/rdna3_adder.h"
+#include "emulator/scaled_mfma.h"
 
 namespace ckgen {
 
@@ -153,6 +154,10 @@ inline void multiply_wave(const Wires& wires, const MatrixOperands* lanes) {
 
 // Returns false if the operands break the instruction's rules.
 inline bool execute_matrix(const MatrixShape& shape, const MatrixOperands* lanes) {
+  if (shape.wiring == kScaledMfma) {
+    multiply_scaled(shape, lanes);
+    return true;
+  }
   static Wires wires;
   wires.connect(shape);
   if (shape.wiring == kWmmaRdna3) {

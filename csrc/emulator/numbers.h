@@ -21,6 +21,8 @@ constexpr FloatFormat format_of(int encoding) {
       return {5, 2, 15};
     case kF8e4m3fnuz:
       return {4, 3, 8};
+    case kF4e2m1:
+      return {2, 1, 1};
     default:
       return {5, 2, 16};
   }
@@ -46,7 +48,7 @@ inline f32 decode_narrow(u32 bits, int encoding) {
     if (bits == sign) return __builtin_nanf("");
   } else if (encoding == kF8e4m3) {
     if (magnitude == sign - 1) return __builtin_nanf("");
-  } else if (magnitude >= sign - one) {
+  } else if (encoding != kF4e2m1 && magnitude >= sign - one) {
     return mantissa ? __builtin_nanf("") : bits & sign ? -__builtin_inff() : __builtin_inff();
   }
   const int scale = int(exponent ? exponent : 1) - format.bias - format.mantissa_bits;
@@ -82,8 +84,8 @@ inline u16 encode_narrow(f32 value, int encoding) {
 
 // Matrix instructions decode so many elements that a table pays.
 inline const f32* decoding_table(int encoding) {
-  static f32 tables[kF8e5m2fnuz + 1][1 << 16];
-  static bool is_filled[kF8e5m2fnuz + 1];
+  static f32 tables[kF4e2m1 + 1][1 << 16];
+  static bool is_filled[kF4e2m1 + 1];
   f32* table = tables[encoding];
   if (!is_filled[encoding]) {
     for (u32 bits = 0; bits < 1u << 8 * bytes_of(encoding); ++bits)

@@ -35,3 +35,4 @@ target: cdna4
 dtype: [f8e4m3, f8e5m2]
 layout: [RRR, RCR]
 tile: 256x256x128
+instruction: 16x16x128

@@ -94,19 +94,32 @@ def _waves(choice: Choice) -> Grid:
     return rules.require_waves_among(choice, choice.waves, legal)
 
 
+def _registers(choice: Choice, instruction: Instruction, waves: Grid, stages: int) -> int:
+    tile, threads = choice.kernel_tile, waves.size * choice.target.family.wave_size
+    down, across = tile.m // waves.m // instruction.m, choice.products * tile.n // waves.n // instruction.n
+    per_fragment = rules.fragment_bytes(choice, instruction) // 4
+    # Even a direct copy's tail of K goes through registers.
+    carried = choice.stage_bytes // threads // 4
+    if instruction.k == tile.k == 128 and down % 4 == 0:
+        # In quarters. No fragment is live while that tail passes.
+        fragments = per_fragment * (down // 2 + across)
+        operands = max(fragments, carried) if stages == 2 else fragments + carried
+    else:
+        operands = per_fragment * max(down + across, down // 2 + 2 * across) + carried
+    return 4 * down * across + operands + _ADDRESS_REGISTERS
+
+
 def derive(choice: Choice) -> PingpongInstance:
     instruction = _instruction(choice)
     rules.refuse_pins(choice, "cluster", "schedule", "vector", "swizzle")
     _require_tile(choice)
-    target, tile, stages, waves = choice.target, choice.kernel_tile, _stages(choice), _waves(choice)
-    rules.require_stages_fit(choice, stages, choice.stage_bytes, rules.k_step(choice, instruction))
+    step = rules.require_whole_steps(choice, instruction)
+    target, stages, waves = choice.target, _stages(choice), _waves(choice)
+    rules.require_stages_fit(choice, stages, choice.stage_bytes, step)
     shared = shared_layout(choice, instruction, waves, stages, is_by_stage=False)
 
     threads = waves.size * target.family.wave_size
-    down, across = tile.m // waves.m // instruction.m, choice.products * tile.n // waves.n // instruction.n
-    fragments = max(down + across, down // 2 + 2 * across)
-    # Even a direct copy's tail of K goes through registers.
-    registers = 4 * (down * across + fragments) + choice.stage_bytes // threads // 4 + _ADDRESS_REGISTERS
+    registers = _registers(choice, instruction, waves, stages)
     # Two waves share each SIMD, of one block or of two.
     rules.require_registers(
         choice, choice.turned(waves), registers, register_limit(target, 8 * target.family.wave_size)

@@ -25,6 +25,7 @@ using i16x8 = Native<i16, 8>;
 using i16x16 = Native<i16, 16>;
 using i32x2 = Native<i32, 2>;
 using i32x4 = Native<i32, 4>;
+using i32x8 = Native<i32, 8>;
 using f32x2 = Native<f32, 2>;
 
 template <int Bytes>

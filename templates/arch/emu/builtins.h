@@ -14,6 +14,7 @@ using i16x8 = Pack<i16, 8>;
 using i16x16 = Pack<i16, 16>;
 using i32x2 = Pack<i32, 2>;
 using i32x4 = Pack<i32, 4>;
+using i32x8 = Pack<i32, 8>;
 using u32x2 = Pack<u32, 2>;
 using f32x2 = Pack<f32, 2>;
 using f64x2 = Pack<f64, 2>;
@@ -39,6 +40,20 @@ template <Wiring Wired, Encoding Encoded, int M, int K, class A, class B, class 
 inline Accumulators emulated(A a, B b, Accumulators acc, int = 0, int = 0, int = 0) {
   static constexpr MatrixShape kShape{Wired, Encoded, M, Wired == kMmaSync ? 8 : M, K, arithmetic_of(Encoded, M, K)};
   ckgen_emu_matrix(&kShape, {(char*)&a, (char*)&b, (char*)&acc});
+  return acc;
+}
+
+// The formats are the instruction's cbsz and blgp, and the bytes its op_sel.
+template <int FormatA, int FormatB, int ByteA, int ByteB>
+inline Pack<f32, 4> emulated_scaled(i32x8 a, i32x8 b, Pack<f32, 4> acc, u32 scales_a, u32 scales_b, bool are_constant) {
+  constexpr auto encoding = [](int format) { return format == 0 ? kF8e4m3 : format == 1 ? kF8e5m2 : kF4e2m1; };
+  static_assert((FormatA / 2 == 0 || FormatA == 4) && (FormatB / 2 == 0 || FormatB == 4), "fp6 is not emulated.");
+  static_assert(ByteA >= 0 && ByteA < 4 && ByteB >= 0 && ByteB < 4);
+  static constexpr MatrixShape kShape{kScaledMfma, encoding(FormatA), 16, 16, 128, {}, encoding(FormatB)};
+  // As LLVM does, two constant zeros select the unscaled instruction. Any other zero is 2^-127.
+  constexpr u32 kOnes = 0x7f7f7f7f;
+  if (are_constant && !scales_a && !scales_b) scales_a = scales_b = kOnes;
+  ckgen_emu_matrix(&kShape, {(char*)&a, (char*)&b, (char*)&acc, u8(scales_a >> 8 * ByteA), u8(scales_b >> 8 * ByteB)});
   return acc;
 }
 
@@ -78,6 +93,9 @@ inline Accumulators emulated_mma_sync(Operand top, Operand bottom, Operand b, Ac
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated<kMfma, kBf8, 16, 32>
 #define __builtin_amdgcn_mfma_f32_32x32x16_fp8_fp8 emulated<kMfma, kFp8, 32, 16>
 #define __builtin_amdgcn_mfma_f32_32x32x16_bf8_bf8 emulated<kMfma, kBf8, 32, 16>
+#define __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(a, b, acc, cbsz, blgp, byte_a, scales_a, byte_b, scales_b) \
+  emulated_scaled<cbsz, blgp, byte_a, byte_b>(a, b, acc, scales_a, scales_b,                                        \
+                                              __builtin_constant_p(scales_a) && __builtin_constant_p(scales_b))
 
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated<kWmmaRdna3, kF16, 16, 16>
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated<kWmmaRdna3, kBf16, 16, 16>

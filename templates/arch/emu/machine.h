@@ -5,8 +5,8 @@
 
 namespace ckgen {
 
-enum Encoding { kF16, kBf16, kF32, kTf32, kF64, kI8, kF8e4m3, kF8e5m2, kF8e4m3fnuz, kF8e5m2fnuz };
-enum Wiring { kMfma, kWmmaRdna3, kWmmaRdna4, kMmaSync };
+enum Encoding { kF16, kBf16, kF32, kTf32, kF64, kI8, kF8e4m3, kF8e5m2, kF8e4m3fnuz, kF8e5m2fnuz, kF4e2m1 };
+enum Wiring { kMfma, kWmmaRdna3, kWmmaRdna4, kMmaSync, kScaledMfma };
 
 // As in an instruction's record, in hardware/instructions.py.
 struct Arithmetic {
@@ -21,6 +21,7 @@ struct MatrixShape {
   i32 n;
   i32 k;
   Arithmetic arithmetic;
+  i32 encoding_of_b;  // for kScaledMfma, whose `encoding` is A's alone
 };
 
 // One lane's registers in a matrix instruction.
@@ -28,6 +29,9 @@ struct MatrixOperands {
   char* a;
   char* b;
   char* acc;
+  // In E8M0, for kScaledMfma.
+  u32 scale_a;
+  u32 scale_b;
 };
 
 // One lane's part in a wgmma. A and B are matrix descriptors, unless `a_registers` holds the lane's share of A.

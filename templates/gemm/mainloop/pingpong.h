@@ -24,6 +24,8 @@ struct Pingpong {
   using Wave = Accumulator;
   using Fragment = typename Wave::Fragment;
   static constexpr int kSteps = FeedA::kRowBytes / Wave::kStepBytes, kHalf = Wave::kDown / 2;
+  static constexpr int kChunks = sizeof(Fragment) / kChunkBytes;
+  static constexpr bool kIsInQuarters = kChunks > 1 && kSteps == 1 && Wave::kDown % 4 == 0;
   static constexpr int kCopies = FeedA::kCopies + FeedB::kCopies;
   static constexpr bool kIsPaired = kWaves == 8;
 
@@ -31,34 +33,63 @@ struct Pingpong {
   static CKGEN_DEVICE int wave_row() { return u32(wave_index()) / Config::kWavesN * kWaveM; }
   static CKGEN_DEVICE int wave_column() { return u32(wave_index()) % Config::kWavesN * kWaveN; }
 
-  static CKGEN_DEVICE void read_a(Fragment (&fragments)[kHalf], const FeedA& a, int row, int first, int step) {
+  // A lane's two chunks for gfx950's 16x16x128 lie 64 bytes apart. That is the instruction's own order of K, and
+  // is as free of bank conflicts as two steps of one chunk.
+  template <class Feed>
+  static CKGEN_DEVICE Fragment read(const Feed& feed, int buffer, int corner, int row, int step) {
+    if constexpr (kChunks == 1)
+      return bit_cast<Fragment>(feed.read(buffer, corner, row, step));
+    else
+      return bit_cast<Fragment>(
+          Pack<Chunk, 2>{{feed.read(buffer, corner, row, 2 * step), feed.read(buffer, corner, row, 2 * step + 1)}});
+  }
+
+  template <int Count>
+  static CKGEN_DEVICE void read_a(Fragment (&fragments)[Count], const FeedA& a, int row, int first, int step) {
     CKGEN_UNROLL
-    for (int i = 0; i < kHalf; ++i)
-      fragments[i] = bit_cast<Fragment>(a.read(0, row, (first + i) * Config::Mma::kM, step));
+    for (int i = 0; i < Count; ++i) fragments[i] = read(a, 0, row, (first + i) * Config::Mma::kM, step);
   }
 
   static CKGEN_DEVICE void read_b(Fragment (&fragments)[Wave::kFragmentsOfB], const FeedB& b, int column, int step) {
     CKGEN_UNROLL
     for (int j = 0; j < Wave::kFragmentsOfB; ++j)
-      fragments[j] = bit_cast<Fragment>(b.read(j / Wave::kAcross, column, j % Wave::kAcross * Config::Mma::kN, step));
+      fragments[j] = read(b, j / Wave::kAcross, column, j % Wave::kAcross * Config::Mma::kN, step);
   }
 
   // Ends a memory cluster, and runs a matrix cluster. Unpaired waves meet only where a refill needs it.
-  static CKGEN_DEVICE void multiply(Wave& wave, int first, const Fragment (&a)[kHalf],
+  template <int Count>
+  static CKGEN_DEVICE void multiply(Wave& wave, int first, const Fragment (&a)[Count],
                                     const Fragment (&b)[Wave::kFragmentsOfB], bool borders_on_refill) {
     kIsPaired || borders_on_refill ? lds_barrier() : sched_barrier();
     set_priority<1>();
     CKGEN_UNROLL
-    for (int i = 0; i < kHalf; ++i) wave.multiply(first + i, a + i, b);
+    for (int i = 0; i < Count; ++i) wave.multiply(first + i, a + i, b);
     set_priority<0>();
     kIsPaired ? lds_barrier() : sched_barrier();
   }
 
-  // Each step of K is two clusters: the top half of the wave's rows, and the bottom half. The last step reads
-  // ahead, so that the tile's last memory cluster reads nothing and is free to overwrite it.
-  static CKGEN_DEVICE void multiply_tile(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
+  // A tile's last two clusters, for the wave's last rows. The first reads for both, so that the second reads
+  // nothing and is free to overwrite the tile.
+  template <int Count, bool HaveAllReadB>
+  static CKGEN_DEVICE void finish_tile(Wave& wave, FeedA& a, FeedB& b, int row,
+                                       const Fragment (&right)[Wave::kFragmentsOfB]) {
     // Copies issue slowly, so B's start a cluster early: as soon as all have read B.
-    constexpr bool kRefillsBEarly = kIsPaired && kCopies > 0 && kSteps > 1;
+    constexpr bool kRefillsBEarly = kIsPaired && kCopies > 0 && HaveAllReadB;
+    constexpr int kTop = Wave::kDown - 2 * Count, kBottom = Wave::kDown - Count;
+    Fragment top[Count], bottom[Count];
+    read_a(top, a, row, kTop, kSteps - 1);
+    read_a(bottom, a, row, kBottom, kSteps - 1);
+    if (kRefillsBEarly) b.refill();
+    multiply(wave, kTop, top, right, true);
+    if (!kRefillsBEarly) b.refill();
+    sched_barrier();
+    a.refill();
+    if constexpr (kCopies > 0) wait_for_copies<kCopies>();
+    multiply(wave, kBottom, bottom, right, true);
+  }
+
+  // Each step of K is two clusters: the top half of the wave's rows, and the bottom half.
+  static CKGEN_DEVICE void multiply_in_halves(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
     Fragment top[kHalf], bottom[kHalf], right[kSteps][Wave::kFragmentsOfB];
     read_b(right[0], b, column, 0);
     CKGEN_UNROLL
@@ -69,15 +100,27 @@ struct Pingpong {
       read_b(right[step + 1], b, column, step + 1);
       multiply(wave, kHalf, bottom, right[step], false);
     }
-    read_a(top, a, row, 0, kSteps - 1);
-    read_a(bottom, a, row, kHalf, kSteps - 1);
-    if (kRefillsBEarly) b.refill();
-    multiply(wave, 0, top, right[kSteps - 1], true);
-    if (!kRefillsBEarly) b.refill();
-    sched_barrier();
-    a.refill();
-    if constexpr (kCopies > 0) wait_for_copies<kCopies>();
-    multiply(wave, kHalf, bottom, right[kSteps - 1], true);
+    finish_tile<kHalf, (kSteps > 1)>(wave, a, b, row, right[kSteps - 1]);
+  }
+
+  // One step of 16x16x128 is the whole tile, and in halves all of it would be in registers at once.
+  static CKGEN_DEVICE void multiply_in_quarters(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
+    constexpr int kQuarter = Wave::kDown / 4;
+    Fragment left[kQuarter], right[Wave::kFragmentsOfB];
+    read_b(right, b, column, 0);
+    CKGEN_UNROLL
+    for (int first = 0; first < kHalf; first += kQuarter) {
+      read_a(left, a, row, first, 0);
+      multiply(wave, first, left, right, false);
+    }
+    finish_tile<kQuarter, true>(wave, a, b, row, right);
+  }
+
+  static CKGEN_DEVICE void multiply_tile(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
+    if constexpr (kIsInQuarters)
+      multiply_in_quarters(wave, a, b, row, column);
+    else
+      multiply_in_halves(wave, a, b, row, column);
   }
 
   // Multiplies `tiles` tiles, of which the first is fetched already, and leaves shared memory free.
