@@ -29,6 +29,7 @@ dtype: [f8e4m3fnuz, f8e5m2fnuz]
 layout: [RRR, RCR]
 tile: 256x256x128
 ---
+# This instruction has twice the rate of the default one.
 op: gemm
 pipeline: pingpong
 target: cdna4

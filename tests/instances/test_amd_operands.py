@@ -6,6 +6,7 @@ import pytest
 import ckgen
 from ckgen.spec.catalogue import expand_spec
 
+WIDE = {"target": "gfx950", "dtype": {"a": "f8e4m3", "c": "f32"}, "instruction": "16x16x128"}
 SPECS = [
     {"target": "gfx942", "pipeline": "pingpong", "dtype": "f16", "layout": "CRR", "tile": "128x128x64"},
     {"target": "gfx942", "pipeline": "pingpong", "dtype": "i8", "layout": "CCC", "tile": "256x128x64"},
@@ -15,6 +16,9 @@ SPECS = [
     {"target": "gfx942", "pipeline": "multistage", "dtype": "f16", "layout": "RCR", "tile": "16x64x128"},
     {"target": "gfx950", "pipeline": "multistage", "dtype": "i8", "layout": "CRR", "tile": "32x64x256"},
     {"target": "gfx1201", "pipeline": "staged", "dtype": "i8", "layout": "CRR", "tile": "128x128x64"},
+    WIDE | {"pipeline": "pingpong", "layout": "CRR", "tile": "64x64x256"},
+    WIDE | {"pipeline": "multistage", "layout": "RCR", "tile": "16x64x256"},
+    WIDE | {"pipeline": "staged", "layout": "CRR", "tile": "64x64x128"},
 ]
 
 
@@ -28,7 +32,7 @@ def strided(generator, shape, order, type_name):
     return view if order == "R" else view.T
 
 
-@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: "-".join(spec.values()))
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: "-".join(map(str, spec.values())))
 def test_no_stride_or_edge_makes_a_load_leave_its_array(spec):
     [instance] = expand_spec({"op": "gemm", **spec}).instances
     generator, (dtype, output, *_), depth = np.random.default_rng(0), instance.types, instance.tile.k

@@ -14,13 +14,13 @@ SHIPPED = [
 ]
 
 
-def first_choice(target, batch, m, n, k):
-    """For packed f16 in the layout RCR."""
+def first_choice(target, batch, m, n, k, dtype="f16"):
+    """For packed matrices in the layout RCR."""
     device, matrix = open_device(f"emu:{target}"), struct("Matrix")
     a, b, c = matrix(256, m * k, k, 1), matrix(256, n * k, 1, k), matrix(256, m * n, n, 1)
     call = struct("GemmCall")(batch, m, n, k, a, b, c, c, alpha=struct("Scalar")(1))
     plans = [
-        Plan(each, device, call) for each in SHIPPED if (each.target.name, each.types.input.name) == (target, "f16")
+        Plan(each, device, call) for each in SHIPPED if (each.target.name, each.types.input.name) == (target, dtype)
     ]
     return min((plan for plan in plans if not plan.refusal), key=lambda plan: plan.cost)
 
@@ -46,6 +46,14 @@ def first_choice(target, batch, m, n, k):
 def test_each_class_gets_the_instance_made_for_it(targets, problem, wanted):
     for target in targets:
         assert wanted in first_choice(target, *problem).instance.name
+
+
+@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2"])
+@pytest.mark.parametrize("side", [4096, 16384])
+def test_large_fp8_problems_get_gfx950s_double_rate(dtype, side):
+    plan = first_choice("gfx950", 1, side, side, side, dtype)
+    assert "pingpong_256x256x128_w2x4_s2_mfma16x16x128" in plan.instance.name
+    assert plan.cost < 0.6 * first_choice("gfx950", 1, side, side, side).cost
 
 
 @pytest.mark.parametrize("target", CDNA[1:])

@@ -1,5 +1,7 @@
 """The shipped AMD instances, as real machine code. Each is compiled once, by the compiler that pip installs."""
 
+from itertools import product
+
 import pytest
 
 from ckgen.compile import toolchains
@@ -21,7 +23,9 @@ def test_code_object_meets_its_bounds(instance, tmp_path):
 @pytest.mark.parametrize("target", AMD, ids=str)
 def test_each_layout_has_an_instance_that_is_held_to_the_loop_bounds(target):
     held = {(each.types.input.name, each.layout) for each in SHIPPED if each.target == target and has_loop_bounds(each)}
-    assert held == {(dtype, layout) for dtype in ("f16", "bf16") for layout in ("RRR", "RCR", "CRR", "CCR")}
+    wanted = set(product(("f16", "bf16"), ("RRR", "RCR", "CRR", "CCR")))
+    fp8 = set(product(("f8e4m3", "f8e5m2"), ("RRR", "RCR")))
+    assert held == (wanted | fp8 if target.architecture == "cdna4" else wanted)
 
 
 @pytest.mark.skipif(not toolchains.installed("hipcc"), reason="needs hipcc")

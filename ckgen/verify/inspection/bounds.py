@@ -21,12 +21,12 @@ def _accumulators(instance: StagedInstance) -> int:
 
 
 def has_loop_bounds(instance: Instance) -> bool:
-    """A 16-bit AMD GEMM with a matrix instruction, and a large tile or several in flight."""
+    """An AMD GEMM on a 16-bit matrix instruction or on gfx950's for fp8, with a large tile or several in flight."""
     return (
         isinstance(instance, StagedInstance)
         and instance.target.is_amd
         and instance.instruction.kind != "fma"
-        and instance.types.input.size == 2
+        and (instance.types.input.size == 2 or instance.instruction.name.endswith("f8f6f4"))
         and (_accumulators(instance) >= _LARGE or isinstance(instance, MultistageInstance))
     )
 

@@ -68,28 +68,11 @@ struct Pingpong {
     kIsPaired ? lds_barrier() : sched_barrier();
   }
 
-  // A tile's last two clusters, for the wave's last rows. The first reads for both, so that the second reads
-  // nothing and is free to overwrite the tile.
-  template <int Count, bool HaveAllReadB>
-  static CKGEN_DEVICE void finish_tile(Wave& wave, FeedA& a, FeedB& b, int row,
-                                       const Fragment (&right)[Wave::kFragmentsOfB]) {
-    // Copies issue slowly, so B's start a cluster early: as soon as all have read B.
-    constexpr bool kRefillsBEarly = kIsPaired && kCopies > 0 && HaveAllReadB;
-    constexpr int kTop = Wave::kDown - 2 * Count, kBottom = Wave::kDown - Count;
-    Fragment top[Count], bottom[Count];
-    read_a(top, a, row, kTop, kSteps - 1);
-    read_a(bottom, a, row, kBottom, kSteps - 1);
-    if (kRefillsBEarly) b.refill();
-    multiply(wave, kTop, top, right, true);
-    if (!kRefillsBEarly) b.refill();
-    sched_barrier();
-    a.refill();
-    if constexpr (kCopies > 0) wait_for_copies<kCopies>();
-    multiply(wave, kBottom, bottom, right, true);
-  }
-
-  // Each step of K is two clusters: the top half of the wave's rows, and the bottom half.
+  // Each step of K is two clusters: the top half of the wave's rows, and the bottom half. The last step reads
+  // ahead, so that the tile's last memory cluster reads nothing and is free to overwrite it.
   static CKGEN_DEVICE void multiply_in_halves(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
+    // Copies issue slowly, so B's start a cluster early: as soon as all have read B.
+    constexpr bool kRefillsBEarly = kIsPaired && kCopies > 0 && kSteps > 1;
     Fragment top[kHalf], bottom[kHalf], right[kSteps][Wave::kFragmentsOfB];
     read_b(right[0], b, column, 0);
     CKGEN_UNROLL
@@ -100,27 +83,38 @@ struct Pingpong {
       read_b(right[step + 1], b, column, step + 1);
       multiply(wave, kHalf, bottom, right[step], false);
     }
-    finish_tile<kHalf, (kSteps > 1)>(wave, a, b, row, right[kSteps - 1]);
+    read_a(top, a, row, 0, kSteps - 1);
+    read_a(bottom, a, row, kHalf, kSteps - 1);
+    if (kRefillsBEarly) b.refill();
+    multiply(wave, 0, top, right[kSteps - 1], true);
+    if (!kRefillsBEarly) b.refill();
+    sched_barrier();
+    a.refill();
+    if constexpr (kCopies > 0) wait_for_copies<kCopies>();
+    multiply(wave, kHalf, bottom, right[kSteps - 1], true);
   }
 
-  // One step of 16x16x128 is the whole tile, and in halves all of it would be in registers at once.
+  // One step of 16x16x128 is the whole tile, which in halves would all be in registers at once. So the same four
+  // clusters each take a quarter of the wave's rows.
   static CKGEN_DEVICE void multiply_in_quarters(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
     constexpr int kQuarter = Wave::kDown / 4;
-    Fragment left[kQuarter], right[Wave::kFragmentsOfB];
+    constexpr bool kRefillsBEarly = kIsPaired && kCopies > 0;
+    Fragment left[kQuarter], last[kQuarter], right[Wave::kFragmentsOfB];
     read_b(right, b, column, 0);
     CKGEN_UNROLL
     for (int first = 0; first < kHalf; first += kQuarter) {
       read_a(left, a, row, first, 0);
       multiply(wave, first, left, right, false);
     }
-    finish_tile<kQuarter, true>(wave, a, b, row, right);
-  }
-
-  static CKGEN_DEVICE void multiply_tile(Wave& wave, FeedA& a, FeedB& b, int row, int column) {
-    if constexpr (kIsInQuarters)
-      multiply_in_quarters(wave, a, b, row, column);
-    else
-      multiply_in_halves(wave, a, b, row, column);
+    read_a(left, a, row, kHalf, 0);
+    read_a(last, a, row, kHalf + kQuarter, 0);
+    if (kRefillsBEarly) b.refill();
+    multiply(wave, kHalf, left, right, true);
+    if (!kRefillsBEarly) b.refill();
+    sched_barrier();
+    a.refill();
+    if constexpr (kCopies > 0) wait_for_copies<kCopies>();
+    multiply(wave, kHalf + kQuarter, last, right, true);
   }
 
   // Multiplies `tiles` tiles, of which the first is fetched already, and leaves shared memory free.
@@ -134,8 +128,12 @@ struct Pingpong {
     lds_barrier();
     if (kIsPaired && is_behind) lds_barrier();
     CKGEN_ROLLED
-    do multiply_tile(wave, a, b, row, column);
-    while (--tiles > 0);
+    do {
+      if constexpr (kIsInQuarters)
+        multiply_in_quarters(wave, a, b, row, column);
+      else
+        multiply_in_halves(wave, a, b, row, column);
+    } while (--tiles > 0);
     if (kIsPaired && !is_behind) lds_barrier();
     if constexpr (kCopies > 0) wait_for_copies<0>();
     lds_barrier();

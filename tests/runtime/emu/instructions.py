@@ -14,6 +14,10 @@ KERNEL({each.name}) {{
 """
 
 
+def instructions_of(target):
+    """All but the one that test_scaled_mfma.py has."""
+    return [each for each in TARGETS[target].matrix_instructions if not each.name.endswith("f8f6f4")]
+
+
 def source_for(target):
-    instructions = TARGETS[target].matrix_instructions
-    return "".join(KERNEL.format(each=each, sum=DTYPES[each.dtype].sum) for each in instructions)
+    return "".join(KERNEL.format(each=each, sum=DTYPES[each.dtype].sum) for each in instructions_of(target))

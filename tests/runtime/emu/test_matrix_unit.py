@@ -7,7 +7,7 @@ import pytest
 from ckgen.errors import DeviceError
 from ckgen.hardware.dtypes import DTYPES
 from ckgen.hardware.targets import TARGETS
-from tests.runtime.emu.instructions import source_for
+from tests.runtime.emu.instructions import instructions_of, source_for
 
 TABLES = {
     "gfx90a": ["cdna2"],
@@ -20,11 +20,7 @@ TABLES = {
 
 @pytest.mark.parametrize(
     ("target", "instruction"),
-    [
-        pytest.param(name, each, id=f"{name}-{each.name}")
-        for name in TABLES
-        for each in TARGETS[name].matrix_instructions
-    ],
+    [pytest.param(name, each, id=f"{name}-{each.name}") for name in TABLES for each in instructions_of(name)],
 )
 def test_instruction_has_the_lanes_of_amds_calculator(shared, emulate, target, instruction):
     tables = {

@@ -4,6 +4,7 @@ from ckgen.errors import SpecError
 from ckgen.spec.catalogue import expand_spec
 
 SPEC = {"op": "gemm", "pipeline": "pingpong", "target": "gfx942", "dtype": "f16", "layout": "RCR", "tile": "256x256x64"}
+WIDE = {"target": "gfx950", "dtype": "f8e4m3", "tile": "256x256x128", "instruction": "16x16x128"}
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,7 @@ SPEC = {"op": "gemm", "pipeline": "pingpong", "target": "gfx942", "dtype": "f16"
     [
         ({}, "2x4", 1, 65_536, 1),
         ({"target": "gfx950"}, "2x4", 2, 131_072, 1),
+        (WIDE, "2x4", 2, 131_072, 1),
         ({"tile": "256x128x64"}, "4x2", 1, 49_152, 1),
         ({"tile": "128x128x64"}, "2x2", 1, 32_768, 2),
         ({"layout": "RCC"}, "4x2", 1, 65_536, 1),
@@ -36,6 +38,8 @@ def test_waves_and_stages_are_derived(fields, waves, stages, shared_bytes, block
         ({"stages": 2}, "stages 2 .* on gfx942. Use 1"),
         ({"waves": "4x4"}, "waves 4x4 .* Use 2x4\\."),
         ({"waves": "2x2"}, "registers per lane"),
+        (WIDE | {"tile": "256x256x64"}, "K = 64 is not a multiple of 128, .* Use 256x256x128"),
+        (WIDE | {"stages": 1}, "registers per lane"),
         ({"vector": 4}, "vector 4 means nothing"),
     ],
 )

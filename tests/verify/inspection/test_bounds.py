@@ -24,7 +24,7 @@ BAD_KERNELS = {
     "accumulator copies": (MEDIUM, {PRIORITY: 'asm volatile("v_accvgpr_write_b32 a0, 0" ::: "a0");'}),
     "load width": (STAGED | {"vector": 4}, {}),
     "read width": (MEDIUM, {READ: READ_IN_HALVES}),
-    "counts": (MEDIUM, {"i < kHalf; ++i) wave.multiply": "i < kHalf - 1; ++i) wave.multiply"}),
+    "counts": (MEDIUM, {"i < Count; ++i) wave.multiply": "i < Count - 1; ++i) wave.multiply"}),
     "shared cycles": (MEDIUM | {"waves": "2x4"}, {}),
     "bank conflicts": (STAGED | {"swizzle": "none"}, {}),
     "vector instructions": (MEDIUM, {PRIORITY: 'asm volatile("v_nop\\n v_nop\\n v_nop\\n v_nop\\n v_nop");'}),
