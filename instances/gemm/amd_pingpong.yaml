@@ -29,9 +29,11 @@ dtype: [f8e4m3fnuz, f8e5m2fnuz]
 layout: [RRR, RCR]
 tile: 256x256x128
 ---
+# This instruction has twice the rate of the default one.
 op: gemm
 pipeline: pingpong
 target: cdna4
 dtype: [f8e4m3, f8e5m2]
 layout: [RRR, RCR]
 tile: 256x256x128
+instruction: 16x16x128
