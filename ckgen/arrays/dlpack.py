@@ -11,6 +11,8 @@ from ckgen.runtime.device import ALIGNMENT
 RUNTIMES = {2: "cuda", 10: "hip", 13: "cuda"}  # by DLDeviceType
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _FP8 = {10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
+_FP8 |= {14: "float8_e8m0fnu"}
+_TWO_FP4 = 17, 4, 2  # its code, bits and lanes
 _READ_ONLY = 1  # in a versioned export's flags
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -51,6 +53,14 @@ def _export(array: Any, stream: int) -> Any:
         return array.__dlpack__(stream=stream)
 
 
+def _type_name(tensor: _Tensor, name: str) -> str:
+    if (tensor.code, tensor.bits, tensor.lanes) == _TWO_FP4:
+        return "uint8"
+    if tensor.lanes != 1:
+        raise Error(f"{name} has elements that are vectors of {tensor.lanes}. View it as single numbers.")
+    return _FP8.get(tensor.code) or f"{_KINDS.get(tensor.code, 'unknown')}{tensor.bits}"
+
+
 def view_through_dlpack(array: Any, name: str, is_written: bool) -> View:
     """The producer orders its pending work on the array before the default stream."""
     runtime = RUNTIMES[array.__dlpack_device__()[0]]
@@ -63,11 +73,9 @@ def view_through_dlpack(array: Any, name: str, is_written: bool) -> View:
         if is_written and versioned.flags & _READ_ONLY:
             raise Error(f"{name} is read-only. Pass an array that can be written.")
         tensor = versioned.tensor
-    if tensor.lanes != 1:
-        raise Error(f"{name} has elements that are vectors of {tensor.lanes}. View it as single numbers.")
+    type_name = _type_name(tensor, name)
     shape = tuple(tensor.shape[: tensor.ndim])
     packed = (prod(shape[axis + 1 :]) for axis in range(len(shape)))
     strides = tuple(tensor.strides[: tensor.ndim] if tensor.strides else packed)
-    type_name = _FP8.get(tensor.code) or f"{_KINDS.get(tensor.code, 'unknown')}{tensor.bits}"
     address = tensor.data + tensor.byte_offset
     return View(address, Form(type_name, shape, strides, f"{runtime}:{tensor.device_id}", address % ALIGNMENT), array)

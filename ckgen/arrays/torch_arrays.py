@@ -46,7 +46,9 @@ def never_compiled(function: Callable[_Arguments, _Result]) -> Callable[_Argumen
 def _form_and_span(dtype: Any, shape: Any, strides: tuple[int, ...], place: str, skew: int) -> tuple[Form, int]:
     """The span is in bytes. A tensor's strides are never negative."""
     last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
-    form = Form(str(dtype).removeprefix("torch."), tuple(shape), strides, place, skew)
+    name = str(dtype).removeprefix("torch.")
+    # NumPy has no name for a pair of fp4 in a byte.
+    form = Form("uint8" if name == "float4_e2m1fn_x2" else name, tuple(shape), strides, place, skew)
     return form, (last + 1) * dtype.itemsize if form.size else 0
 
 
