@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ckgen.ops.gemm.api import Gemm, gemm
     from ckgen.ops.grouped.api import GroupedGemm, grouped_gemm
     from ckgen.ops.trsm.api import Trsm, invert_diagonal_blocks, trsm
+    from ckgen.ops.weights.api import pack_weights
 
 __all__ = [
     "Error",
@@ -20,6 +21,7 @@ __all__ = [
     "gemm",
     "grouped_gemm",
     "invert_diagonal_blocks",
+    "pack_weights",
     "trsm",
 ]
 
@@ -32,6 +34,7 @@ _MODULES = {
     "Trsm": "ckgen.ops.trsm.api",
     "trsm": "ckgen.ops.trsm.api",
     "invert_diagonal_blocks": "ckgen.ops.trsm.api",
+    "pack_weights": "ckgen.ops.weights.api",
 }
 
 

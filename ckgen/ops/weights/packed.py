@@ -11,11 +11,15 @@ u4     uint8. A line is padded with zeros to whole chunks of 16 bytes, each of 3
 fp4    uint8, with the even k in the low nibble. A scale is an e8m0 in a uint8. Those of a line are contiguous, and
        padded with zeros to a multiple of 4 bytes, on which they start.
 fp8    The target's own e4m3, with f32 scales as `scale_b` takes them.
+
+The shapes of u4 and fp4 include their padding, since a kernel reads it: a line has 16 * ⌈k/32⌉ bytes in both. That of
+fp8 has a length of k.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
+from ckgen.errors import Error
 from ckgen.hardware.dtypes import DType
 
 ZERO_POINT_BITS = 5
@@ -41,6 +45,19 @@ class PackedWeights:
     def __init__(self, shape: tuple[int, ...], parts_for: Callable[[bool], Parts]) -> None:
         """`parts_for` takes whether the target's fp8 is FNUZ. Weights on a GPU have their own, and ignore it."""
         self.shape, self._parts_for = shape, parts_for
+
+    def __repr__(self) -> str:
+        return f"PackedWeights({self._parts_for(False).packing.stored}, shape={self.shape})"
+
+    def __copy__(self) -> "PackedWeights":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "PackedWeights":
+        """Nothing can change them, so copies share them. NumPy's own copy would drop the lines' padding."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("Packed weights are no stored format. Save the checkpoint's tensors, and pack them when they load.")
 
 
 def parts_of(weights: PackedWeights, is_fnuz: bool) -> Parts:
