@@ -8,6 +8,7 @@ from ckgen.errors import Error, SpecError, Unsupported
 if TYPE_CHECKING:
     from ckgen.ops.gemm.api import Gemm, gemm
     from ckgen.ops.grouped.api import GroupedGemm, grouped_gemm
+    from ckgen.ops.quantize.api import quantize
     from ckgen.ops.trsm.api import Trsm, invert_diagonal_blocks, trsm
     from ckgen.ops.weights.api import pack_weights
 
@@ -22,6 +23,7 @@ __all__ = [
     "grouped_gemm",
     "invert_diagonal_blocks",
     "pack_weights",
+    "quantize",
     "trsm",
 ]
 
@@ -35,6 +37,7 @@ _MODULES = {
     "trsm": "ckgen.ops.trsm.api",
     "invert_diagonal_blocks": "ckgen.ops.trsm.api",
     "pack_weights": "ckgen.ops.weights.api",
+    "quantize": "ckgen.ops.quantize.api",
 }
 
 

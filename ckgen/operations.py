@@ -48,6 +48,13 @@ OPERATIONS = {
         log="ckgen.dispatch.call_log:trsm_entry",
         export="ckgen.export.rules:TRSM",
     ),
+    "quantize": Registration(
+        schema="ckgen.spec.quantize.schema:QuantizeFields",
+        derive="ckgen.spec.quantize.derive:derive_quantize",
+        record="ckgen.runtime.quantize_record:quantize_record",
+        suite="ckgen.verify.suite:QUANTIZE",
+        adapter="ckgen.tuning.adapters.quantize:QuantizeAdapter",
+    ),
 }
 
 

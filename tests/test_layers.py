@@ -18,6 +18,7 @@ ALLOWED = {
     "gemm/mainloop": [*KERNEL, "gemm/scheduler", "gemm/operand"],
     "gemm/kernel": [*KERNEL, "gemm/scheduler", "gemm/operand", "gemm/epilogue", "gemm/mainloop"],
     "trsm": [*KERNEL, "gemm/mainloop"],
+    "quantize": KERNEL,
     "support": ["abi"],
     "emulator": ["abi", "arch", "support"],
     "planner": ["abi", "support"],
@@ -54,5 +55,5 @@ def test_only_schedulers_read_the_size_of_the_problem():
 
 
 def test_kernel_code_has_no_conditional_compilation():
-    names = [name for name in SOURCES if name.startswith(("tile/", "gemm/", "trsm/"))]
+    names = [name for name in SOURCES if name.startswith(("tile/", "gemm/", "trsm/", "quantize/"))]
     assert names and not [name for name in names if re.search(r"^#\s*if", SOURCES[name], re.MULTILINE)]

@@ -40,7 +40,8 @@ LAYERS |= {"adapter": "tuning", "export": "export"}
 def test_each_part_lies_in_the_layer_that_loads_it(op):
     """`lint-imports` cannot see these imports."""
     for field, part in OPERATIONS[op]._asdict().items():
-        assert (field, part) == ("export", "") or (part.startswith(f"ckgen.{LAYERS[field]}.") and load(part))
+        is_lacking = not part and (field == "export" or (op, field) == ("quantize", "log"))  # rocBLAS has no such call
+        assert is_lacking or (part.startswith(f"ckgen.{LAYERS[field]}.") and load(part))
 
 
 def test_a_third_operation_is_listed_built_verified_soaked_tuned_and_called(tmp_path):

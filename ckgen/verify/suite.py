@@ -16,6 +16,8 @@ from ckgen.verify.grouped import check_grouped
 from ckgen.verify.grouped_cases import grouped_cases
 from ckgen.verify.grouped_draws import grouped_case, grouped_spec
 from ckgen.verify.lists import check_list, drawn_list, list_cases
+from ckgen.verify.quantize import check_quantize
+from ckgen.verify.quantize_cases import drawn_quantize_case, drawn_quantize_spec, quantize_cases
 from ckgen.verify.trsm import check_trsm
 from ckgen.verify.trsm_cases import trsm_cases
 
@@ -36,6 +38,7 @@ GROUPED = Suite(
     grouped_spec,
 )
 TRSM = Suite(trsm_cases, check_trsm, draws.trsm_case, draws.trsm_spec)
+QUANTIZE = Suite(quantize_cases, check_quantize, drawn_quantize_case, drawn_quantize_spec)
 
 
 def suite_of(instance: Instance) -> Suite:

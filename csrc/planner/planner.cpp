@@ -3,6 +3,7 @@
 #include "planner/gemm.h"
 #include "planner/gpu.h"
 #include "planner/grouped.h"
+#include "planner/quantize.h"
 #include "planner/trsm.h"
 
 namespace ckgen {
@@ -14,6 +15,7 @@ void ckgen_describe_gpu(const TargetGpu* target, const GpuReport* report, Gpu* g
 CKGEN_OPERATION(gemm, Gemm)
 CKGEN_OPERATION(grouped_gemm, GroupedGemm)
 CKGEN_OPERATION(trsm, Trsm)
+CKGEN_OPERATION(quantize, Quantize)
 
 extern "C" i64 ckgen_write_list(const GroupedKernel* kernel, const Gpu* gpu, const GroupedCall* list,
                                 const GemmCall* calls, ListEntry* entries) {

@@ -16,7 +16,7 @@ SIBLINGS = [target for target in TARGETS.values() if target not in LEADERS]
 
 def _pressure(instance):
     """Large 16-bit tiles have the fewest registers to spare, and most of all where both operands are transposed."""
-    return instance.op != "trsm" and instance.types.input.size == 2, math.prod(instance.tile), instance.layout == "CRR"
+    return "gemm" in instance.op and instance.types.input.size == 2, math.prod(instance.tile), instance.layout == "CRR"
 
 
 def tightest(instances):

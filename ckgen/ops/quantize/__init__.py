@@ -1,0 +1,1 @@
+"""Activations, quantised to fp8 by row or by block."""

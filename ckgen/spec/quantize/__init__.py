@@ -1,0 +1,1 @@
+"""Specs of the kernel that quantises activations."""
