@@ -42,7 +42,7 @@ class QuantizeInstance(Instance):
 
     @property
     def name(self) -> str:
-        return f"{self.op}_{self.dtype}_{self.output}_t{self.threads}_{self.target}"
+        return f"{self.op}_{self.dtype}_{self.output}_{self.pipeline}_t{self.threads}_{self.target}"
 
     @property
     def entries(self) -> tuple[str, ...]:
