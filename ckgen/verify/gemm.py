@@ -15,21 +15,11 @@ from ckgen.ops.gemm.api import Gemm
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.runtime.planner import Plan
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.verify.factors import Factor, Shape, arguments_of, in_slot_order, sample, storable_k
 from ckgen.verify.gemm_cases import GemmCase
 from ckgen.verify.guarded import Guarded, Padding, placed, poison
 from ckgen.verify.periodic import PERIODS, difference
 from ckgen.verify.reference import Bounded, gemm_reference, stored_range
-
-Shape = tuple[int, int, int]
-
-
-def sample(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType, is_random: bool) -> NDArray[Any]:
-    if not is_random:
-        # Looked up, since NumPy converts to narrow floats slowly.
-        table = np.arange(-3, 4, dtype=np.float32).astype(dtype.array_name)
-        return table[generator.integers(0, len(table), shape, np.uint8)]  # type: ignore[no-any-return]
-    values = generator.integers(-128, 128, shape) if dtype.is_integer else generator.standard_normal(shape)
-    return values.astype(dtype.array_name)
 
 
 class _Problem:
@@ -38,32 +28,28 @@ class _Problem:
     def __init__(self, instance: GemmInstance, device: Device, case: GemmCase) -> None:
         self.instance, self.device, self.case = instance, device, case
         self._generator = np.random.default_rng(zlib.crc32(str(case).encode()))
-        (dtype, output, d_types, *_), batch, m, n, k = instance.types, case.batch, case.m, case.n, case.k
+        (_, output, d_types, *_), batch, m, n = instance.types, case.batch, case.m, case.n
+        k, scale = storable_k(instance.types, case.k), instance.types.scales.b
         styles = case.strides if isinstance(case.strides, tuple) else (case.strides,) * 4
-        (matrices, rows, columns), has_product = PERIODS, case.alpha != 0
+        # Columns that share a scale repeat in whole blocks.
+        self._periods = (*PERIODS[:2], 3 * scale.rows) if scale and scale.rows > 1 else PERIODS
 
-        a_shape, b_shape = (batch, m, k), (1 if case.broadcasts_b else batch, k, n)
-        self._a = self._corner(a_shape, (matrices, rows, k), dtype, has_product)
-        self._b = self._corner(b_shape, (matrices, k, columns), dtype, has_product)
-        self._c = self._corner((batch, m, n), PERIODS, output, case.beta != 0)
+        self.factors = [self._factor("a", (batch, m, k)), self._factor("b", (1 if case.broadcasts_b else batch, k, n))]
+        self._c = self._corner((batch, m, n), output, case.beta != 0)
         # From case to case, each D operand is in turn full, a row, a column and a scalar.
         turn = int(self._generator.integers(4))
         d_shapes = ([(batch, m, n), (1, 1, n), (batch, m, 1), (1, 1, 1)] * 2)[turn : turn + len(d_types)]
         if case.has_only_rows:
             d_shapes = [(batch, m, 1) if i == case.column_operand else (1, 1, n) for i in range(len(d_types))]
-        self._d = [self._corner(shape, PERIODS, each) for shape, each in zip(d_shapes, d_types, strict=True)]
+        self._d = [self._corner(shape, each) for shape, each in zip(d_shapes, d_types, strict=True)]
 
-        self.inputs = [
-            placed(device, self._a, instance.layout[0], styles[0], a_shape),
-            placed(device, self._b, instance.layout[1], styles[1], b_shape),
-            *(placed(device, each, "R", styles[3], shape) for each, shape in zip(self._d, d_shapes, strict=True)),
-        ]
-        self._b2 = None
         if instance.products > 1:
             # It has B's shape. Either may be one matrix for the whole batch.
-            count = 1 if case.broadcasts_b2 else batch
-            self._b2 = self._corner((count, k, n), (matrices, k, columns), dtype, has_product)
-            self.inputs.insert(2, placed(device, self._b2, instance.layout[1], case.strides_of_b2, (count, k, n)))
+            self.factors.append(self._factor("b2", (1 if case.broadcasts_b2 else batch, k, n)))
+        inputs = {f"d{i}": placed(device, each, "R", styles[3], d_shapes[i]) for i, each in enumerate(self._d)}
+        for factor, style in zip(self.factors, (*styles[:2], case.strides_of_b2), strict=False):
+            inputs |= factor.placed(device, style)
+        self.inputs = in_slot_order(inputs)
         # Only small integers keep the bound tight through several runs on one C.
         self._accumulates = case.beta != 0 and not case.is_random and instance.epilogue.is_identity
         self.outputs = [self._outputs(styles[2], run) for run in range(1 if self._accumulates else case.runs)]
@@ -72,8 +58,14 @@ class _Problem:
             math = instance.math_type.array_name
             self.scalars = [Guarded(device, np.array([value], math), (1,)).view for value in self.scalars]
 
-    def _corner(self, shape: Shape, periods: Shape, dtype: DType, is_read: bool = True) -> NDArray[Any]:
-        corner = tuple(map(min, shape, periods))
+    def _factor(self, name: str, shape: Shape) -> Factor:
+        matrices, rows, columns = map(min, shape, self._periods)
+        corner = (matrices, rows, shape[2]) if name == "a" else (matrices, shape[1], columns)
+        factor = Factor(self.instance, name, shape, corner)
+        return factor.draw(self._generator, self.case.is_random) if self.case.alpha != 0 else factor
+
+    def _corner(self, shape: Shape, dtype: DType, is_read: bool = True) -> NDArray[Any]:
+        corner = tuple(map(min, shape, self._periods))
         is_random = self.case.is_random
         return sample(self._generator, corner, dtype, is_random) if is_read else poison(corner, dtype.array_name)
 
@@ -94,7 +86,8 @@ class _Problem:
 
     def references(self) -> list[Bounded]:
         case, c = self.case, Bounded(self._c, np.zeros(()))
-        of_operands = partial(gemm_reference, self.instance, self._a, self._b, b2=self._b2)
+        (a, b, *b2), scales = [each.numbers for each in self.factors], [each.multipliers for each in self.factors]
+        of_operands = partial(gemm_reference, self.instance, a, b, b2=next(iter(b2), None), scales=scales)
         for _ in range(case.runs if self._accumulates else 1):
             results = of_operands(c.value, case.alpha, case.beta, self._d, not case.is_random, c.error)
             c = stored_range(results[0], self.instance.types.output)
@@ -104,18 +97,19 @@ class _Problem:
 def _run(problem: _Problem) -> Guarded:
     """Returns the workspace."""
     instance, device, case = problem.instance, problem.device, problem.case
-    a, b, *d = inputs = [each.view for each in problem.inputs]
+    views = {name: each.view for name, each in problem.inputs.items()}
     (alpha, beta), c = problem.scalars, [each.view for each in problem.outputs[0]]
     options: dict[str, Any] = {"epilogue": instance.epilogue.text, "tf32": instance.types.input.name == "tf32"}
     if instance.products > 1:
-        b, options["b2"] = b.repeated(case.batch), d.pop(0).repeated(case.batch)
-    op = Gemm(
-        a, b, c if len(c) > 1 else c[0], alpha=alpha, beta=beta, d=d, specs=instance, impl=instance.name, **options
-    )
+        views |= {name: views[name].repeated(case.batch) for name in ("b", "b2")}
+    options |= arguments_of(views, problem.factors[1])
+    # The shape of a small scale may say less than the instance's block, so it is not asked for by name then.
+    impl = None if any(instance.types.scales) else instance.name
+    op = Gemm(c=c if len(c) > 1 else c[0], alpha=alpha, beta=beta, specs=instance, impl=impl, **options)
     dispatch, values = parts_of(op)
     plan = Plan(instance, device, dispatch.call, **case.overrides)
     workspace = Guarded(device, np.full(plan.workspace_size, 0xFF, np.uint8), (1,), case.workspace_offset)
-    addresses = [each.address for each in (*inputs, *problem.scalars) if isinstance(each, View)]
+    addresses = [each.address for each in (*views.values(), *problem.scalars) if isinstance(each, View)]
 
     def enqueue(stream: int) -> None:
         for run in range(case.runs):
@@ -144,4 +138,4 @@ def check_gemm(instance: GemmInstance, device: Device, case: GemmCase) -> str:
                 return f"it writes outside {'the second output' if index else 'C'}"
             if failure := difference(result, references[index], dtype):
                 return f"in the second output, {failure}" if index else failure
-    return "" if all(each.is_unchanged() for each in problem.inputs) else "it writes to an input"
+    return "" if all(each.is_unchanged() for each in problem.inputs.values()) else "it writes to an input"

@@ -27,7 +27,7 @@ class GemmCase:
     strides_of_b2: str | Padding = SPACED
     strides_of_c2: str | Padding = SPACED
     broadcasts_b2: bool = False
-    turns_c: bool = False  # to the other memory order, which only a gated instance takes
+    turns_c: bool = False  # to the other memory order, which only a gated or quantised instance takes
     turns_c2: bool = False
     runs: int = 1
     workspace_offset: int = 0
@@ -118,6 +118,16 @@ def _second_matrix_cases(instance: GemmInstance) -> list[GemmCase]:
     return cases
 
 
+def _scale_cases(instance: GemmInstance) -> list[GemmCase]:
+    """A tile may be smaller than a block of scales, along either axis."""
+    m, n, _ = instance.tile
+    return [
+        GemmCase("several blocks of scales, and partial ones", 2, m // 2 + 1, max(n, 128) + 130, 3 * 128 + 40),
+        GemmCase("splits that start inside a block", 1, 9, 17, 5 * 128 + 33, is_random=True, split_k=4),
+        GemmCase("a column-major C", 1, 9, 17, 136, turns_c=True),
+    ]
+
+
 def gemm_cases(instance: GemmInstance, device: Device) -> list[GemmCase]:
     m, n, k = instance.tile
     whole = instance.turned(cluster_tile(instance))
@@ -142,6 +152,7 @@ def gemm_cases(instance: GemmInstance, device: Device) -> list[GemmCase]:
         GemmCase("one tile per matrix", 11, max(m - 8, 8), n, max(k // 2, 1), is_random=True),
         *_epilogue_cases(instance),
         *_second_matrix_cases(instance),
+        *(_scale_cases(instance) if instance.types.quantization else []),
         *_raster_cases(instance, device),
         *(_persistent_cases(instance) if instance.is_persistent else []),
         *(_cluster_split_cases(instance) if instance.can_split_in_cluster else []),

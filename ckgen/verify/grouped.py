@@ -18,7 +18,7 @@ from ckgen.ops.grouped.api import GroupedGemm
 from ckgen.runtime.device import Device
 from ckgen.runtime.planner import Plan
 from ckgen.spec.gemm.instance import GemmInstance
-from ckgen.verify.gemm import sample
+from ckgen.verify.factors import Factor, arguments_of, in_slot_order, sample, storable_k
 from ckgen.verify.grouped_cases import GroupedCase
 from ckgen.verify.guarded import SPACED, Guarded, only_matrix, placed, poison
 from ckgen.verify.reference import Bounded, gemm_reference, mismatch
@@ -39,14 +39,14 @@ class _Problem:
     def __init__(self, instance: GemmInstance, device: Device, case: GroupedCase) -> None:
         self.instance, self.device, self.case = instance, device, case
         self._generator = generator = np.random.default_rng(zlib.crc32(str(case).encode()))
-        (dtype, output, d_types, *_), groups, m, n = instance.types, len(case.ends), case.m, case.n
+        (_, output, d_types, *_), groups, m, n = instance.types, len(case.ends), case.m, case.n
         self.ranges = ranges_of(case.ends, m if instance.cuts_rows else case.k, instance.cuts_rows)
         rows_of_a, rows_of_c = m // 2 + 2 if instance.gathers else m, m + _SPARE_ROWS * instance.scatters
         self.gather = generator.integers(0, rows_of_a, m) if instance.gathers else np.arange(m)
         self.scatter = generator.permutation(rows_of_c)[:m] if instance.scatters else np.arange(m)
         indices = self._indices(rows_of_a, rows_of_c)
 
-        self.a, *self.b = self._factors(rows_of_a, dtype)
+        self.a, *self.b = self._factors(rows_of_a)
         shape = (1 if instance.cuts_rows else groups, rows_of_c, n)
         self.c = self._sample(shape, output) if case.beta else poison(shape, output.array_name)
         # From case to case, each D operand is in turn of every shape.
@@ -54,11 +54,10 @@ class _Problem:
         shapes = [(groups, 1, n)] * 4 if case.has_only_rows else shapes[generator.integers(5) :]
         self.d = [self._sample(each, d_type) for each, d_type in zip(shapes, d_types, strict=False)]
 
-        self.inputs = {"a": placed(device, self.a, instance.layout[0], case.strides)}
-        for name, values, style in zip(("b", "b2"), self.b, (case.strides, SPACED), strict=False):
-            self.inputs[name] = placed(device, values, instance.layout[1], style)
-        for index, values in enumerate(self.d):
-            self.inputs[f"d{index}"] = placed(device, values, "R", case.strides_of_c)
+        inputs = {f"d{index}": placed(device, values, "R", case.strides_of_c) for index, values in enumerate(self.d)}
+        for factor, style in zip((self.a, *self.b), (case.strides, case.strides, SPACED), strict=False):
+            inputs |= factor.placed(device, style)
+        self.inputs = in_slot_order(inputs)
         if case.has_device_scalars:
             for name in ("alpha", "beta"):
                 self.inputs[name] = Guarded(
@@ -86,21 +85,22 @@ class _Problem:
                 getattr(self, name)[::3] = meaning
         return given
 
-    def _factors(self, rows_of_a: int, dtype: DType) -> list[Array]:
-        case, cuts_rows, nan = self.case, self.instance.cuts_rows, poison((), dtype.array_name)
+    def _factors(self, rows_of_a: int) -> list[Factor]:
+        case, instance = self.case, self.instance
+        cuts_rows, k = instance.cuts_rows, storable_k(instance.types, case.k)
         ranges = self.ranges if case.alpha != 0 else []
         used = np.array([index for each in ranges for index in each], int)
-        a = self._sample((1, rows_of_a, case.k), dtype)
-        shape = (len(case.ends) if cuts_rows else 1, case.k, case.n)
-        weights = [self._sample(shape, dtype) for _ in range(self.instance.products)]
+        a = Factor(instance, "a", (1, rows_of_a, k)).draw(self._generator, case.is_random)
+        shape, names = (len(case.ends) if cuts_rows else 1, k, case.n), ("b", "b2")[: instance.products]
+        weights = [Factor(instance, name, shape).draw(self._generator, case.is_random) for name in names]
         if cuts_rows:
-            a[:, np.setdiff1d(np.arange(rows_of_a), self.gather[used])] = nan
+            a.spoil((slice(None), np.setdiff1d(np.arange(rows_of_a), self.gather[used])))
             unread: Any = np.setdiff1d(np.arange(len(case.ends)), [group for group, rows in enumerate(ranges) if rows])
         else:
             unread = slice(None), np.setdiff1d(np.arange(case.k), used)
-            a[0][unread] = nan
+            a.spoil((0, *unread))
         for each in weights:
-            each[unread] = nan
+            each.spoil(unread)
         return [a, *weights]
 
     def references(self) -> Iterator[tuple[int, Any, list[Bounded]]]:
@@ -110,13 +110,19 @@ class _Problem:
             if self.instance.cuts_rows:
                 part = [row for row in part if self.scatter[row] >= 0]
                 place: Any = 0, self.scatter[part]
-                a, (b, *b2) = self.a[0, self.gather[part]], (each[group] for each in self.b)
+                of_a, of_b = (0, self.gather[part]), group
+                scales = [
+                    np.broadcast_to(each.multipliers, each.numbers.shape)[of_b if each in self.b else of_a]
+                    for each in (self.a, *self.b)
+                ]
+                a, (b, *b2) = self.a.numbers[of_a], (each.numbers[of_b] for each in self.b)
             else:
-                place, a, (b, *b2) = (group, slice(None)), self.a[0][:, part], (each[0, part] for each in self.b)
+                place, scales = (group, slice(None)), []
+                a, (b, *b2) = self.a.numbers[0][:, part], (each.numbers[0, part] for each in self.b)
             d = [np.broadcast_to(each[group % len(each)], self.c.shape[1:])[place[1]] for each in self.d]
             if (c := self.c[place]).size:
-                scalars = case.alpha, case.beta
-                yield group, place, gemm_reference(self.instance, a, b, c, *scalars, d, not case.is_random, 0, *b2)
+                options: Any = case.alpha, case.beta, d, not case.is_random, 0, *b2
+                yield group, place, gemm_reference(self.instance, a, b, c, *options, scales=scales)  # type: ignore[misc]
 
 
 def _run(problem: _Problem) -> None:
@@ -124,11 +130,11 @@ def _run(problem: _Problem) -> None:
     shared = ("a",) if instance.cuts_rows else ("a", "b", "b2")
     views = {name: only_matrix(each) if name in shared else each.view for name, each in problem.inputs.items()}
     addresses = [each.address for each in views.values()]
-    d = [views.pop(f"d{index}") for index in range(len(problem.d))]
     c = [only_matrix(each) if instance.cuts_rows else each.view for each in problem.outputs[0]]
     options: dict[str, Any] = {"alpha": case.alpha, "beta": case.beta, "tf32": instance.types.input.name == "tf32"}
-    options |= {"c": c if len(c) > 1 else c[0], "d": d, "epilogue": instance.epilogue.text, **views}
-    dispatch, values = parts_of(GroupedGemm(**options, specs=instance, impl=instance.name))
+    options |= {"c": c if len(c) > 1 else c[0], "epilogue": instance.epilogue.text, **arguments_of(views, problem.b[0])}
+    impl = None if any(instance.types.scales) else instance.name  # as for a dense one
+    dispatch, values = parts_of(GroupedGemm(**options, specs=instance, impl=impl))
     plan = Plan(instance, device, dispatch.call, **case.overrides)
 
     def enqueue(stream: int) -> None:

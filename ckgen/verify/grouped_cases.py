@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.tma_fed import TmaFedInstance
 from ckgen.verify.gemm_cases import cluster_tile, resident_tiles
 from ckgen.verify.guarded import ALIGNED, ODD, PACKED, Padding
 
@@ -48,7 +49,7 @@ def ends_of(*sizes: int) -> tuple[int, ...]:
 
 def takes_any_alignment(instance: GemmInstance) -> bool:
     """A grouped plan has no repack, so TMA needs operands that it can read as they are."""
-    return instance.arguments == "GroupedArguments"
+    return not isinstance(instance, TmaFedInstance)
 
 
 def _bad_ends(extent: int) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from ckgen.ops.grouped.api import grouped_gemm
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.verify.draws import log_uniform, rounded
-from ckgen.verify.gemm import sample
+from ckgen.verify.factors import sample
 from ckgen.verify.guarded import ALIGNED, ODD, PACKED, SPACED, Guarded, only_matrix, placed, poison
 from ckgen.verify.reference import gemm_reference, mismatch
 

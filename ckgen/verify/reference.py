@@ -26,11 +26,15 @@ class Bounded(NamedTuple):
 
 def _relative_sum_error(instance: GemmInstance, k: int) -> float:
     """As a share of the sum of the products' magnitudes."""
-    dtype, instruction = instance.types.input, instance.instruction
-    if dtype.is_integer:
+    accumulator, instruction = instance.types.accumulator, instance.instruction
+    if accumulator.is_integer:
         return 0
     # Matrix units truncate as they add, which costs twice a rounding.
-    error = (k + 1) * 2.0 ** (1 - dtype.sum.precision)
+    error = (k + 1) * 2.0 ** (1 - accumulator.precision)
+    if any(instance.types.scales):
+        # Narrow types are converted exactly, and a product is in one sum of a run and one of the runs. Those have k + 1
+        # terms at most between them. What is new is the rounding of an integer sum, of two scales' product, and of theirs.
+        error += 3 * 2.0**-accumulator.precision
     if instruction.input_bits:
         error += 2 * 2.0 ** (1 - instruction.input_bits)
     if instruction.sum_bits:
@@ -39,21 +43,25 @@ def _relative_sum_error(instance: GemmInstance, k: int) -> float:
     return error
 
 
-def _sum_error(instance: GemmInstance, a: Floats, b: Floats, is_exact: bool, unit: float) -> Any:
-    """Of `a @ b`, and of its product with alpha, which rounds by `unit`."""
+def _sum_error(instance: GemmInstance, a: Floats, b: Floats, scales: Sequence[Any], is_exact: bool, unit: float) -> Any:
+    """Of `a @ b` with their `scales`, and of its product with alpha, which rounds by `unit`."""
     instruction, k = instance.instruction, a.shape[-1]
+
+    def times(left: Floats, right: Floats) -> Any:
+        return np.abs(left * scales[0]) @ np.abs(right * scales[1])
+
     if is_exact:
-        return _ONES_COMPLEMENT_SHARE * (np.abs(a) @ np.abs(b)) if instruction.adds_ones_complement else 0
+        return _ONES_COMPLEMENT_SHARE * times(a, b) if instruction.adds_ones_complement else 0
     a, b, share = np.abs(a), np.abs(b), _relative_sum_error(instance, k) + 4 * unit
     if not (instruction.flushes_subnormals or instruction.adds_ones_complement):
-        return share * (a @ b)
+        return share * times(a, b)
     normal = float(ml_dtypes.finfo(instance.types.input.array_name).tiny)
     lost = k * float(np.finfo(np.float32).tiny)  # each step may flush the accumulator
     if instruction.flushes_subnormals:
-        return share * (a @ b) + (a * (a < normal)) @ b + (a * (a >= normal)) @ (b * (b < normal)) + lost
+        return share * times(a, b) + times(a * (a < normal), b) + times(a * (a >= normal), b * (b < normal)) + lost
     # The adder aligns by the exponent fields, so it loses as much on a subnormal as on the smallest normal number.
     a, b = (np.where(each == 0, 0, np.maximum(each, normal)) for each in (a, b))
-    return share * (a @ b) + lost
+    return share * times(a, b) + lost
 
 
 def stored_as(values: Floats, dtype: DType) -> NDArray[Any]:
@@ -86,16 +94,21 @@ def gemm_reference(
     is_exact: bool = False,
     c_error: Floats | float = 0,
     b2: NDArray[Any] | None = None,
+    scales: Sequence[Floats] = (),
 ) -> list[Bounded]:
-    """Each output before it is stored. `is_exact` says that the data leave IEEE arithmetic no room to round."""
-    unit = 2.0**-instance.math_type.precision
+    """Each output before it is stored. `is_exact` says that the data leave IEEE arithmetic no room to round.
 
-    def accumulator(matrix: NDArray[Any], beta: float) -> Bounded:
+    `scales` multiply the elements of `a`, `b` and `b2`.
+    """
+    unit = 2.0**-instance.math_type.precision
+    of_a, of_b, of_b2, *_ = *scales, 1, 1, 1
+
+    def accumulator(matrix: NDArray[Any], scale: Any, beta: float) -> Bounded:
         value, error = np.zeros(c.shape), np.zeros(c.shape)
         if alpha != 0 and a.shape[-1]:
             wide_a, wide_b = a.astype(np.float64), matrix.astype(np.float64)
-            value += alpha * (wide_a @ wide_b)
-            error += abs(alpha) * _sum_error(instance, wide_a, wide_b, is_exact, unit)
+            value += alpha * ((wide_a * of_a) @ (wide_b * scale))
+            error += abs(alpha) * _sum_error(instance, wide_a, wide_b, (of_a, scale), is_exact, unit)
         if beta != 0:
             value += beta * c.astype(np.float64)
             error += abs(beta) * c_error
@@ -103,7 +116,7 @@ def gemm_reference(
         return Bounded(value, error)
 
     with np.errstate(all="ignore"):
-        inputs = {"acc": accumulator(b, beta)} | ({} if b2 is None else {"acc2": accumulator(b2, 0)})
+        inputs = {"acc": accumulator(b, of_b, beta)} | ({} if b2 is None else {"acc2": accumulator(b2, of_b2, 0)})
     if instance.epilogue.is_identity:
         return [inputs["acc"]]
     inputs |= {name: Bounded(each.astype(np.float64), np.zeros(())) for name, each in zip(OPERANDS, d, strict=False)}

@@ -81,7 +81,6 @@ class WgmmaInstance(TmaFedInstance):
         instructions, depth = 2 * count // self.instruction_width, self.tile.k
         if scales := [each.k for each in self.types.scales if each]:
             # One instruction goes at a time, over one block of K.
-            count += 2 * instructions
             count += self.instruction_width // 4 if (right := self.sides[1].scale) and right.rows == 1 else 0
             instructions, depth = 1, min(depth, *scales)
         if self.operands[1].is_converted:

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "gemm/operand/ring.h"
+#include "gemm/operand/scales.h"
 
 namespace ckgen {
 
@@ -38,6 +39,7 @@ struct ClusterSplit {
     const u32 splits = args.cluster_splits.value, turn = quotient(warp, args.cluster_splits);
     const u32 owner = warp - turn * splits, split = Ranks::split(), barrier = barrier_of(shared, warp);
     const u32 first_slot = turn * (splits - 1) * kSlotBytes + lane_index() * kChunkBytes;
+    if constexpr (kIsScaled<Config>) fence_async_proxy();  // the slots also lie over the scales that lanes have read
     cluster_barrier();
     if (own.is_empty()) return arrive_in_cluster(), false;
 

@@ -25,7 +25,10 @@ CKGEN_DEVICE constexpr int in_elements(int k) {
 // From a row of a tile to the row of memory, counted from `Source::first`.
 template <bool IsGathered>
 struct RowMap {
-  static CKGEN_DEVICE RowMap of(const GemmArguments&, const Work&) { return {}; }
+  template <class Arguments>
+  static CKGEN_DEVICE RowMap of(const Arguments&, const Work&) {
+    return {};
+  }
   CKGEN_DEVICE int operator()(int row) const { return row; }
 };
 

@@ -61,11 +61,11 @@ struct DequantizedTile {
   using Rows = InstructionRows;
   using Stored = typename Operand::Stored;
   static constexpr bool kIsU4 = kSame<Stored, u4>;
-  static constexpr int kReadBytes = kIsU4 ? 4 : 2 / kValuesIn<Stored>;
+  using Word = Either<kIsU4, u32, Either<kValuesIn<Stored> == 2, u8, u16>>;
   static CKGEN_DEVICE int first_row(int warp_of_group) { return warp_of_group * Rows::kExtent; }
 
   static CKGEN_DEVICE i32 lane_offset(int warp_row) {
-    return Tile::swizzled(warp_row + Rows::at(lane_index(), 0), lane_index() % 4 * kReadBytes);
+    return Tile::swizzled(warp_row + Rows::at(lane_index(), 0), lane_index() % 4 * sizeof(Word));
   }
 
   // `zeros` are the zero points of the lane's two rows.
@@ -74,7 +74,7 @@ struct DequantizedTile {
     for (int i = 0; i < 4; ++i) {
       const int byte = (k + i / 2 * 8) / kValuesIn<Stored>, in_chunk = byte % kChunkBytes;
       const char* chunk = moved<Tile::kLineBytes>(address, Tile::swizzled(row + Rows::at(0, i % 2), byte - in_chunk));
-      const u32 word = load<typename NativeWord<kReadBytes>::Type, kShared>(chunk + (kIsU4 ? 0 : in_chunk));
+      const u32 word = load<Word, kShared>(chunk + (kIsU4 ? 0 : in_chunk));
       fragment[i / 2].at[i % 2] =
           Dequantize<typename Operand::Compute>::template pair<Stored>(word, kIsU4 ? in_chunk / 4 : 0, zeros.at[i % 2]);
     }

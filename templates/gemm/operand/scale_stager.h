@@ -44,7 +44,7 @@ struct ScaleStager {
   }
 
   CKGEN_DEVICE void fetch(int k_left = Config::kTileK) {
-    using Word = typename NativeWord<sizeof(typename Operand::Scale)>::Type;
+    using Word = Either<kSame<typename Operand::Scale, e8m0>, u8, u32>;
     const i64 distance = k / Operand::kScaleK * block_bytes;
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {

@@ -6,7 +6,7 @@ import pytest
 from ckgen.hardware.dtypes import DTYPES
 from ckgen.spec.epilogue import parse_epilogue
 from ckgen.spec.gemm.types import Types
-from ckgen.verify.gemm import sample
+from ckgen.verify.factors import sample
 from ckgen.verify.guarded import poison
 from ckgen.verify.reference import gemm_reference, mismatch
 from tests.ops.gemm.harness import LAYOUTS, for_each, restrided, results, shipped

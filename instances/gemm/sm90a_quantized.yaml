@@ -1,0 +1,53 @@
+# A call gives each of these its own scales, and its own stored type of the same width.
+# Block-scaled fp8. A run's sums lie beside the accumulators, which bounds the tile.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: f8e4m3
+scales: {a: 1x128, b: 128x128}
+layout: RCR
+tile: [256x128x128, 128x64x128, 64x128x128, 64x64x256, 32x64x256, 16x64x256]
+---
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: f8e4m3
+scales: {a: 1x128, b: 128x128}
+layout: RCR
+tile: 128x128x128
+cluster: 1x2
+---
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: f8e4m3
+scales: {a: 1x128, b: 128x128}
+layout: RCR
+tile: 256x128x128
+cluster: 2x1
+---
+# Weights of four bits. For few rows, two blocks share a unit, so that four warpgroups convert and multiply in turn.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: {a: [f16, bf16], b: u4}
+scales: {b: 1x128}
+layout: RCR
+tile: [8x128x256, 16x128x256]
+stages: 3
+---
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: {a: [f16, bf16], b: u4}
+scales: {b: 1x128}
+layout: RCR
+tile: [32x128x256, 64x128x128, 64x192x128, 128x128x128]
+---
+# Weights of eight bits, whose scales the epilogue applies.
+op: gemm
+target: hopper
+pipeline: wgmma
+dtype: {a: [f16, bf16], b: i8}
+layout: RCR
+tile: [16x128x128, 64x128x128, 256x128x64]
