@@ -1,4 +1,4 @@
-"""`patch`, for a whole model, and GEMM, grouped GEMM and TRSM as custom ops for autograd and `torch.compile`."""
+"""`patch`, for a whole model, and ckgen's operations as custom ops for autograd and `torch.compile`."""
 
 from ckgen.dispatch.builds import BUILDS
 from ckgen.torch.gemm_op import gemm
@@ -6,10 +6,11 @@ from ckgen.torch.grouped_op import grouped_gemm
 from ckgen.torch.linear import Linear
 from ckgen.torch.patching.model import patch, unpatch
 from ckgen.torch.patching.report import report
+from ckgen.torch.quantize_op import quantize
 from ckgen.torch.trsm_op import trsm
 from ckgen.torch.tuning import tune
 
-__all__ = ["Linear", "gemm", "grouped_gemm", "patch", "report", "trsm", "tune", "unpatch", "wait"]
+__all__ = ["Linear", "gemm", "grouped_gemm", "patch", "quantize", "report", "trsm", "tune", "unpatch", "wait"]
 
 
 def wait() -> None:

@@ -56,6 +56,14 @@ def apply_epilogue(epilogue: Epilogue, inputs: Mapping[str, Tensor], stored: int
     return [output.expand_as(acc) for output in outputs]
 
 
+def as_stored(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """As a kernel stores them: fp8 and integers saturate."""
+    if dtype.is_floating_point and dtype.itemsize > 1:
+        return values.to(dtype)
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    return (values if dtype.is_floating_point else values.double().round()).clamp(limits.min, limits.max).to(dtype)
+
+
 def pulled_back(
     function: Callable[[dict[str, Tensor]], list[Tensor]], inputs: dict[str, Tensor], gradients: list[Tensor]
 ) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """The arguments of `ckgen::gemm` and `ckgen::gemm_pair`, their results' shapes, and the call that fills them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 import ckgen
 from ckgen.errors import Error
 from ckgen.hardware.dtypes import BY_ARRAY_NAME, DTYPES
-from ckgen.ops.gemm.shapes import batch_of
+from ckgen.ops.gemm.shapes import batch_of, broadcasts_to
 from ckgen.spec.epilogue import OPERANDS, Epilogue, parse_epilogue
 from ckgen.torch.operands import require_one_device, with_unit_stride
 
@@ -77,6 +78,24 @@ class GemmCall(NamedTuple):
         default = output_types(self.a)[0] if self.c is None else self.c.dtype
         return self.out_dtype or default, self.out_dtype2 or default
 
+    @property
+    def is_bare(self) -> bool:
+        return self.graph.is_identity and self.c is None
+
+    def bare(self, b: Tensor, dtype: torch.dtype) -> "GemmCall":
+        """One accumulator's product, and nothing after it."""
+        return GemmCall(self.a, b, None, [], self.alpha, 0.0, None, dtype, self.tf32)
+
+    @property
+    def has_fitting_extras(self) -> bool:
+        """Whether the op would take its D operands and b2. PyTorch's own ops would take more."""
+        if (self.graph.operand_count, self.graph.products) != (len(self.d), 1 + (self.b2 is not None)):
+            return False
+        if self.b2 is not None and (self.b2.shape, self.b2.dtype) != (self.b.shape, self.b.dtype):
+            return False
+        shape = self.shape
+        return all(each.ndim <= max(len(shape), 3) and broadcasts_to(tuple(each.shape), shape) for each in self.d)
+
     def empty(self, count: int) -> tuple[Tensor, ...]:
         a, b, c = self.a, self.b, self.c
         if c is None and self.beta != 0:
@@ -91,7 +110,8 @@ class GemmCall(NamedTuple):
             )
         return tuple(a.new_empty(shape, dtype=dtype) for dtype in self.result_types[:count])
 
-    def run(self, count: int) -> tuple[Tensor, ...]:
+    def run(self, count: int, multiply: Callable[..., object] | None = None) -> tuple[Tensor, ...]:
+        """`multiply` stands in for `ckgen.gemm`."""
         a, b, c, d, alpha, beta, epilogue, _, tf32, b2, _ = self
         out, *_ = outputs = self.empty(count)
         if beta != 0 and c is not None:
@@ -99,12 +119,12 @@ class GemmCall(NamedTuple):
             if not _holds(out.dtype, c):
                 if not out.is_floating_point():
                     raise Error(f"c is {c.dtype}, which out_dtype {out.dtype} cannot hold. Add c in the epilogue.")
-                wide, *others = self._replace(out_dtype=torch.float32).run(count)
+                wide, *others = self._replace(out_dtype=torch.float32).run(count, multiply)
                 return _narrowed(wide, out.dtype), *others
             out.copy_(c)
         a, b = with_unit_stride(a), with_unit_stride(b, like=b2)
         b2 = None if b2 is None else with_unit_stride(b2, like=b)
-        ckgen.gemm(
+        (multiply or ckgen.gemm)(
             a, b, outputs if count > 1 else out, b2=b2, alpha=alpha, beta=beta, epilogue=epilogue, d=d, tf32=tf32
         )
         return outputs

@@ -9,12 +9,16 @@ from torch import Tensor
 from torch.fx import Proxy
 
 from ckgen.errors import Error, SpecError
+from ckgen.ops.weights.packed import PackedWeights
 from ckgen.spec.epilogue import ACCUMULATORS, OPERANDS, parse_epilogue
-from ckgen.torch.epilogue import STORED, apply_epilogue, needed_accumulators, output_to_store, pulled_back
+from ckgen.torch.dequantize import along_k
+from ckgen.torch.epilogue import STORED, apply_epilogue, as_stored, needed_accumulators, output_to_store, pulled_back
 from ckgen.torch.gemm_call import GemmCall, at_least_f32
-from ckgen.torch.gemm_transforms import register_transforms
+from ckgen.torch.gemm_transforms import register_scaled_transforms, register_transforms
 from ckgen.torch.operands import require_constants, require_dense
 from ckgen.torch.registration import Inputs, define_op
+from ckgen.torch.scaled_op import ScaledOps
+from ckgen.torch.scaling import split_scaling
 
 _AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _PARAMETERS = (
@@ -154,6 +158,23 @@ def _storing_an_accumulator(*inputs: Any) -> Tensor | None:
     return None
 
 
+def _finished(call: GemmCall, inputs: dict[str, Tensor]) -> list[Tensor]:
+    """The outputs, from the accumulators, by PyTorch's ops."""
+    acc, c = inputs["acc"], call.c
+    if c is not None:  # with a beta of 0 its values, even NaN, reach nothing, and its gradient is zero
+        inputs["acc"] = acc + (call.beta * c.float() if call.beta else c.float()[..., :0].sum())
+    for name, each in call.operands.items():
+        inputs[name] = each.float().squeeze(0) if each.ndim > acc.ndim else each.float()
+    pairs = zip(apply_epilogue(call.graph, inputs, None), call.result_types, strict=False)
+    return [as_stored(each, dtype).contiguous() for each, dtype in pairs]
+
+
+def _gradient_of_scaled_a(call: GemmCall, gradient: Tensor, scale_a: Tensor | None) -> Tensor:
+    a, dtype = call.a, None if scale_a is None else torch.float32
+    of_a = product(gradient.to(a.dtype), call.b.mT, call.alpha, call.tf32, dtype)
+    return (of_a if scale_a is None else of_a * along_k(scale_a, a.shape[-1])).sum_to_size(a.shape)
+
+
 gemm_op = define_op(
     f"gemm({_PARAMETERS}=None) -> Tensor",
     lambda *inputs: GemmCall(*inputs).run(1)[0],
@@ -173,12 +194,29 @@ pair_op = define_op(
 )
 register_transforms(gemm_op)
 register_transforms(pair_op)
+_scaled = ScaledOps("gemm", _PARAMETERS, GemmCall, _finished, _gradient_of_scaled_a)
+register_scaled_transforms(_scaled)
 
 
 def autocast_type(a: Tensor, b: Tensor) -> torch.dtype | None:
     """None where autocast leaves the product alone."""
     can_be_cast = a.dtype in _AUTOCAST_TYPES and b.dtype in _AUTOCAST_TYPES and not a.is_meta
     return torch.get_autocast_dtype(a.device.type) if can_be_cast and torch.is_autocast_enabled(a.device.type) else None
+
+
+def autocast_operands(a: Tensor, b: Any, b2: Any) -> tuple[Tensor, Tensor, Any, torch.dtype | None]:
+    """And the type, if autocast casts them. Weights of eight bits or fewer stay as they are."""
+    is_narrow = b.dtype.itemsize == 1
+    if not (narrow := autocast_type(a, a if is_narrow else b)):
+        return a, b, b2, None
+    b2 = b2.to(narrow) if b2 is not None and b2.dtype in _AUTOCAST_TYPES else b2
+    return a.to(narrow), b if is_narrow else b.to(narrow), b2, narrow
+
+
+def scaled_types(a: Tensor, c: Tensor | None, first: Any, second: Any) -> tuple[Any, Any]:
+    """A scaled product of i8, fp8 or fp4 is bf16 by default."""
+    default = torch.bfloat16 if c is None and a.dtype.itemsize == 1 else None
+    return first or default, second or default
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -188,10 +226,12 @@ def has_two_outputs(epilogue: str | None) -> bool:
 
 def gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeights,
     c: Tensor | None = None,
     *,
-    b2: Tensor | None = None,
+    b2: Tensor | PackedWeights | None = None,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | tuple[Tensor, Tensor] | None = None,
     alpha: float = 1,
     beta: float = 0,
     out_dtype: torch.dtype | tuple[torch.dtype | None, torch.dtype | None] | None = None,
@@ -201,11 +241,15 @@ def gemm(
 ) -> Any:
     """Returns `epilogue(alpha * a @ b + beta * c)` as a new tensor, or a pair. The arguments are `ckgen.gemm`'s."""
     d = [d] if isinstance(d, Tensor) else d if isinstance(d, Proxy) else list(d)
-    if any(isinstance(each, Proxy) for each in (a, b, c, b2, alpha, beta, *(d if type(d) is list else [d]))):
+    arguments = a, b, c, b2, scale_a, scale_b, alpha, beta, *(d if type(d) is list else [d])
+    if any(isinstance(each, Proxy) for each in arguments):
         # `torch.fx` cannot follow a branch on a shape or a type, so its graph gets the call whole.
         options = {"alpha": alpha, "beta": beta, "out_dtype": out_dtype, "epilogue": epilogue, "d": d, "tf32": tf32}
+        if scale_a is not None or scale_b is not None:
+            options |= {"scale_a": scale_a, "scale_b": scale_b}
         return Proxy.__torch_function__(gemm, (), (a, b, c), {"b2": b2, **options})
     is_pair = has_two_outputs(epilogue)
+    b, b2, scaling = split_scaling(a, b, b2, scale_a, scale_b)
     require_dense(a=a, b=b, b2=b2, c=c, **{f"d{index}": each for index, each in enumerate(d)})
     require_constants(alpha=alpha, beta=beta)
     if isinstance(c, (tuple, list)):
@@ -213,12 +257,10 @@ def gemm(
     if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
         raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
     first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
-    if narrow := autocast_type(a, b):
-        a, b = a.to(narrow), b.to(narrow)
-        b2 = b2.to(narrow) if b2 is not None and b2.dtype in _AUTOCAST_TYPES else b2
-        # Autocast narrows only the product. PyTorch's own ops would widen it again to meet a wider operand.
-        if c is None and any(each.ndim and each.is_floating_point() and each.dtype != narrow for each in d):
-            first, second = first or torch.float32, second or torch.float32
+    a, b, b2, narrow = autocast_operands(a, b, b2)
+    # Autocast narrows only the product. PyTorch's own ops would widen it again to meet a wider operand.
+    if narrow and c is None and any(each.ndim and each.is_floating_point() and each.dtype != narrow for each in d):
+        first, second = first or torch.float32, second or torch.float32
     # The ops take matrices: a vector is one column as b and one row as a, along an axis that the result then loses.
     added: tuple[int, ...] = ()
     if b.ndim == 1:
@@ -227,8 +269,14 @@ def gemm(
     if a.ndim == 1:
         a, c, *d = (each if each is None or not each.ndim else each.unsqueeze(-2) for each in (a, c, *d))
         added += (-2,)
-    if is_pair:
-        pair = pair_op(a, b, c, d, alpha, beta, epilogue, first, tf32, b2, second)
-        return (pair[0].squeeze(added), pair[1].squeeze(added)) if added else pair
-    result = gemm_op(a, b, c, d, alpha, beta, epilogue, first, tf32, b2)
-    return result.squeeze(added) if added else result
+    if scaling is not None:
+        first, second = scaled_types(a, c, first, second)
+        op = _scaled.pair if is_pair else _scaled.single
+        result = op(a, b, c, d, alpha, beta, epilogue, first, tf32, b2, second, *scaling.with_axes(added))
+    elif is_pair:
+        result = pair_op(a, b, c, d, alpha, beta, epilogue, first, tf32, b2, second)
+    else:
+        result = gemm_op(a, b, c, d, alpha, beta, epilogue, first, tf32, b2)
+    if not added:
+        return result
+    return (result[0].squeeze(added), result[1].squeeze(added)) if is_pair else result.squeeze(added)

@@ -1,5 +1,6 @@
 """The arguments of `ckgen::grouped_gemm` and `ckgen::grouped_gemm_pair`, their results' shapes, and the call."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -58,6 +59,14 @@ class GroupedCall(NamedTuple):
         return {name: each for name, each in given.items() if each is not None}
 
     @property
+    def is_bare(self) -> bool:
+        return self.graph.is_identity and self.scatter is None
+
+    def bare(self, b: Tensor, dtype: torch.dtype) -> "GroupedCall":
+        """One accumulator's product, and nothing after it."""
+        return GroupedCall(self.a, b, self.offsets, [], self.alpha, None, dtype, self.tf32, None, self.gather, None)
+
+    @property
     def has_fitting_extras(self) -> bool:
         """Whether the op would take its D operands, b2 and scatter. PyTorch's own ops would take more."""
         graph, whole = self.graph, (self.offsets.shape[0], *self.shape[-2:])
@@ -92,11 +101,12 @@ class GroupedCall(NamedTuple):
         require_one_device(a=a, b=b, b2=self.b2, **self.indices, **self.operands)
         return tuple(a.new_empty(self.shape, dtype=dtype) for dtype in self.result_types[:count])
 
-    def run(self, count: int) -> tuple[Tensor, ...]:
+    def run(self, count: int, multiply: Callable[..., object] | None = None) -> tuple[Tensor, ...]:
+        """`multiply` stands in for `ckgen.grouped_gemm`."""
         outputs = self.empty(count)
         a = self.a.contiguous() if self.gather is not None and self.a.stride(1) != 1 else with_unit_stride(self.a)
         b = with_unit_stride(self.b, like=self.b2)
-        ckgen.grouped_gemm(
+        (multiply or ckgen.grouped_gemm)(
             a,
             b,
             c=outputs if count > 1 else outputs[0],

@@ -11,13 +11,17 @@ import torch
 from torch import Tensor
 
 from ckgen.errors import Error
+from ckgen.ops.weights.packed import PackedWeights
 from ckgen.spec.epilogue import ACCUMULATORS
-from ckgen.torch.epilogue import apply_epilogue
+from ckgen.torch.dequantize import along_k
+from ckgen.torch.epilogue import apply_epilogue, as_stored
 from ckgen.torch.gemm_call import at_least_f32
-from ckgen.torch.gemm_op import autocast_type, has_two_outputs
+from ckgen.torch.gemm_op import autocast_operands, has_two_outputs, scaled_types
 from ckgen.torch.grouped_call import GroupedCall
 from ckgen.torch.operands import require_constants, require_dense, with_unit_stride
-from ckgen.torch.registration import Inputs, define_op
+from ckgen.torch.registration import Inputs, define_op, dual_of, tangents_of
+from ckgen.torch.scaled_op import ScaledOps
+from ckgen.torch.scaling import split_scaling
 
 _PARAMETERS = (
     "Tensor a, Tensor b, Tensor offsets, Tensor[] d, float alpha, str? epilogue, ScalarType? out_dtype, bool tf32, "
@@ -46,6 +50,22 @@ def _in_groups(rows: Tensor, offsets: Tensor) -> Tensor:
     return torch.where(_group_of_each(rows.shape[0], offsets)[1], rows, 0)
 
 
+def _picked(call: GroupedCall) -> Tensor | None:
+    return None if call.gather is None else call.gather.clamp(0, call.a.shape[0] - 1)
+
+
+def _gradient_of_a(call: GroupedCall, gradient: Tensor, scale_a: Tensor | None = None) -> Tensor:
+    """With groups along m. A row that is gathered several times adds up its gradients before they are rounded."""
+    a, picked, m = call.a, _picked(call), gradient.shape[0]
+    dtype = None if picked is None and scale_a is None else at_least_f32(a.dtype)
+    of_a = _product(call, with_unit_stride(gradient).to(a.dtype), call.b.mT, dtype)
+    if scale_a is not None:
+        rows = torch.arange(m, device=a.device) if picked is None else picked
+        of_a = of_a * along_k(_by_row(scale_a, _group_of_each(m, call.offsets)[0], rows), a.shape[1])
+    of_a = _in_groups(of_a, call.offsets)
+    return of_a if picked is None else _summed_by_row(of_a, picked, a.shape)
+
+
 def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
     call = GroupedCall(*kept)
     a, b, offsets, gradient = call.a, call.b, call.offsets, with_unit_stride(gradient).to(call.a.dtype)
@@ -54,13 +74,10 @@ def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
         of_a = _in_groups(_product(call, b, gradient.mT), offsets).mT if needs[0] else None
         of_b = _in_groups(_product(call, a.mT, gradient), offsets) if needs[1] else None
         return of_a, of_b, *_no_gradients(needs)
-    picked = None if call.gather is None else call.gather.clamp(0, a.shape[0] - 1)
     if needs[0]:
-        # A row that is gathered several times adds up its gradients before they are rounded.
-        of_a = _in_groups(_product(call, gradient, b.mT, None if picked is None else at_least_f32(a.dtype)), offsets)
-        of_a = of_a if picked is None else _summed_by_row(of_a, picked, a.shape)
+        of_a = _gradient_of_a(call, gradient)
     if needs[1]:
-        rows = a if picked is None else a.index_select(0, picked)
+        rows = a if call.gather is None else a.index_select(0, _picked(call))
         # In b's own memory order, so that accumulating it needs no copy.
         of_b = _product(call, gradient.mT, rows).mT if b.stride(-2) == 1 else _product(call, rows.mT, gradient)
     return of_a, of_b, *_no_gradients(needs)
@@ -68,14 +85,6 @@ def _gradients(kept: Inputs, gradient: Tensor, needs: Inputs) -> Inputs:
 
 def _no_gradients(needs: Inputs) -> list[Any]:
     return [[None] * len(each) if type(each) is list else None for each in needs[2:]]
-
-
-def _stored(values: Tensor, dtype: torch.dtype) -> Tensor:
-    """As a kernel stores them: fp8 and integers saturate."""
-    if dtype.is_floating_point and dtype.itemsize > 1:
-        return values.to(dtype)
-    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
-    return (values if dtype.is_floating_point else values.double().round()).clamp(limits.min, limits.max).to(dtype)
 
 
 def _by_row(operand: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
@@ -90,7 +99,12 @@ def _by_row(operand: Tensor, groups: Tensor, rows: Tensor) -> Tensor:
 def _taken_apart(call: GroupedCall) -> list[Tensor]:
     wide = at_least_f32(call.result_types[0])
     weights = zip(ACCUMULATORS, (call.b, call.b2), strict=True)
-    inputs = {name: _product(call, call.a, each, wide, call.gather) for name, each in weights if each is not None}
+    return _finished(call, {name: _product(call, call.a, b, wide, call.gather) for name, b in weights if b is not None})
+
+
+def _finished(call: GroupedCall, inputs: dict[str, Tensor]) -> list[Tensor]:
+    """From the accumulators."""
+    wide = inputs["acc"].dtype
     operands = {name: each.to(wide) for name, each in call.operands.items()}
     if not call.cuts_rows:
         outputs = apply_epilogue(call.graph, inputs | operands, None)
@@ -106,16 +120,17 @@ def _taken_apart(call: GroupedCall) -> list[Tensor]:
         if call.scatter is not None:
             rows = torch.where(is_used[:, 0], rows, m)
             outputs = [each.new_zeros((m + 1, n)).index_copy(0, rows, each)[:m].clone() for each in outputs]
-    return [_stored(each, dtype).contiguous() for each, dtype in zip(outputs, call.result_types, strict=False)]
+    return [as_stored(each, dtype).contiguous() for each, dtype in zip(outputs, call.result_types, strict=False)]
 
 
-def _is_plain(call: GroupedCall) -> bool:
-    return call.graph.is_identity and call.scatter is None
+def _checked_and_finished(call: GroupedCall, inputs: dict[str, Tensor]) -> list[Tensor]:
+    call.check_scatter_on_host()
+    return _finished(call, inputs)
 
 
 def _for_backward(*inputs: Any) -> Any:
     call = GroupedCall(*inputs)
-    if _is_plain(call):
+    if call.is_bare:
         return None
     call.empty(0)
     if not call.has_fitting_extras:
@@ -128,22 +143,13 @@ def _for_backward(*inputs: Any) -> Any:
 def _tangents(kept: Inputs, tangents: Inputs) -> tuple[Tensor | None, ...]:
     call, of = GroupedCall(*kept), GroupedCall(*tangents)
     dtype = call.result_types[0]
-    if _is_plain(call):
+    if call.is_bare:
         pairs = [(x, y) for x, y in ((of.a, call.b), (call.a, of.b)) if x is not None and y is not None]
         wide, narrow = at_least_f32(dtype), call.a.dtype
         first, *others = (_product(call, x.to(narrow), y.to(narrow), wide, call.gather) for x, y in pairs)
         return (sum(others, first).to(dtype),)
-
-    def dual(primal: Any, tangent: Any) -> Any:
-        return primal if tangent is None else torch._make_dual(primal.contiguous(), tangent, 0)
-
-    duals = {name: dual(getattr(call, name), getattr(of, name)) for name in ("a", "b", "b2")}
-    outputs = _taken_apart(call._replace(**duals, d=list(map(dual, call.d, of.d))))
-    dots = (torch._unpack_dual(each, 0).tangent for each in outputs)
-    return tuple(
-        torch.zeros_like(each) if dot is None and each.is_floating_point() else dot
-        for each, dot in zip(outputs, dots, strict=True)
-    )
+    duals = {name: dual_of(getattr(call, name), getattr(of, name)) for name in ("a", "b", "b2")}
+    return tangents_of(_taken_apart(call._replace(**duals, d=list(map(dual_of, call.d, of.d)))))
 
 
 grouped_op = define_op(
@@ -164,14 +170,17 @@ grouped_pair_op = define_op(
     _tangents,
     _for_backward,
 )
+_scaled = ScaledOps("grouped_gemm", _PARAMETERS, GroupedCall, _checked_and_finished, _gradient_of_a)
 
 
 def grouped_gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeights,
     offsets: Tensor,
     *,
-    b2: Tensor | None = None,
+    b2: Tensor | PackedWeights | None = None,
+    scale_a: Tensor | None = None,
+    scale_b: Tensor | tuple[Tensor, Tensor] | None = None,
     gather: Tensor | None = None,
     scatter: Tensor | None = None,
     alpha: float = 1,
@@ -182,6 +191,7 @@ def grouped_gemm(
 ) -> Any:
     """`ckgen.grouped_gemm` into a new tensor, or a pair. Rows of no group are undefined, and have no gradient."""
     d, is_pair = [d] if isinstance(d, Tensor) else list(d), has_two_outputs(epilogue)
+    b, b2, scaling = split_scaling(a, b, b2, scale_a, scale_b) if isinstance(a, Tensor) else (b, b2, None)
     optional = {"b2": b2, "gather": gather, "scatter": scatter}
     tensors = {"a": a, "b": b, "offsets": offsets, **{f"d{index}": each for index, each in enumerate(d)}}
     tensors.update({name: each for name, each in optional.items() if each is not None})
@@ -193,7 +203,10 @@ def grouped_gemm(
     if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
         raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
     first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
-    if narrow := autocast_type(a, b):
-        a, b, b2 = a.to(narrow), b.to(narrow), None if b2 is None else b2.to(narrow)
+    a, b, b2, _ = autocast_operands(a, b, b2)
+    if scaling is not None:
+        first, second = scaled_types(a, None, first, second)
+        op = _scaled.pair if is_pair else _scaled.single
+        return op(a, b, offsets, d, alpha, epilogue, first, tf32, b2, gather, scatter, second, *scaling)
     inputs = a, b, offsets, d, alpha, epilogue, first, tf32, b2, gather, scatter
     return grouped_pair_op(*inputs, second) if is_pair else grouped_op(*inputs)

@@ -6,12 +6,14 @@ own Autograd kernel, as for a built-in op: `torch.func` enters that kernel once 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled
+
+from ckgen.errors import Unsupported
 
 Inputs = tuple[Any, ...]  # an op's arguments, or their tangents, or whether each needs a gradient
 _library = torch.library.Library("ckgen", "DEF")
@@ -39,6 +41,38 @@ def _map_tensors(change: Callable[[Any], Any], values: Inputs) -> Inputs:
 
 def _primal(tensor: Tensor) -> Tensor:
     return tensor if tensor.is_inference() else torch._unpack_dual(tensor, 0).primal
+
+
+def dual_of(primal: Any, tangent: Tensor | None) -> Any:
+    """For a rule that has PyTorch's own ops carry the tangents."""
+    return primal if tangent is None else torch._make_dual(primal.contiguous(), tangent, 0)
+
+
+def tangents_of(outputs: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
+    dots = (torch._unpack_dual(each, 0).tangent for each in outputs)
+    return tuple(
+        torch.zeros_like(each) if dot is None and each.is_floating_point() else dot
+        for each, dot in zip(outputs, dots, strict=True)
+    )
+
+
+def _refuse(_of_output: Tensor, _input: Tensor, reason: str) -> NoReturn:
+    raise Unsupported(reason)
+
+
+_library.define(
+    "refuse_gradient(Tensor of_output, Tensor input, str reason) -> Tensor", tags=[torch.Tag.pt2_compliant_tag]
+)
+_library.impl("refuse_gradient", torch._disable_dynamo(_refuse), "CompositeExplicitAutograd")
+torch.library.register_fake("ckgen::refuse_gradient", lambda _, like, __: torch.empty_like(like), lib=_library)
+
+
+def refused_gradients(reason: str, inputs: Inputs, gradient: Any, needs: Inputs) -> Inputs:
+    """Each raises when it is computed. `torch.compile` traces a backward pass that may never run, so tracing must not."""
+    of_output = next(each for each in (gradient if type(gradient) is tuple else [gradient]) if each is not None)
+    pairs = zip(_flat(inputs), _flat(needs), strict=True)
+    refuse = torch.ops.ckgen.refuse_gradient
+    return _nested([refuse(of_output, each, reason) if is_needed else None for each, is_needed in pairs], needs)
 
 
 class _Call:
