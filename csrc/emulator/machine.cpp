@@ -195,7 +195,7 @@ void ckgen_emu_copy_element(u32 to, const char* from, int bytes) {
 
 void ckgen_emu_hold_for_copies(u32 barrier) {
   count_at(barrier, -1, 0);
-  start_load(Load::kArrival, {}, barrier);
+  hold_open(barrier);
   stop_if_faulted();
 }
 

@@ -63,7 +63,7 @@ struct Load {
   enum Kind { kBox, kElement, kArrival } kind;
   int rank, thread;
   BoxCopy copy;  // of an element, `map` is its source and `corner[0]` its size
-  u32 barrier;
+  u32 barrier;   // of an element, zero until one is held open for it
 };
 
 constexpr u32 kMostLoads = 1 << 16;
@@ -80,7 +80,8 @@ bool land_oldest_load() {
     completes = count_at(load.barrier, 1, 0);
   } else if (load.kind == Load::kElement) {
     const int bytes = load.copy.corner[0];
-    if (char* to = shared_at(load.copy.shared, bytes, bytes, true))
+    // One that no barrier waits for may land after any box, so here it never does.
+    if (char* to = load.barrier ? shared_at(load.copy.shared, bytes, bytes, true) : nullptr)
       load.copy.map ? __builtin_memcpy(to, load.copy.map, bytes) : __builtin_memset(to, 0, bytes);
   } else if (char* to = box_in_shared(load.copy, true)) {
     move_box(load.copy, to, false);
@@ -101,6 +102,16 @@ bool land_some_loads() {
 void start_load(Load::Kind kind, const BoxCopy& copy, u32 barrier) {
   if (loads_started - loads_landed == kMostLoads) land_oldest_load();
   loads[loads_started++ % kMostLoads] = {kind, rank, thread, copy, barrier};
+}
+
+// For the elements that this lane has just started.
+void hold_open(u32 barrier) {
+  for (u32 index = loads_started; index != loads_landed; --index) {
+    Load& load = loads[(index - 1) % kMostLoads];
+    if (load.kind != Load::kElement || load.rank != rank || load.thread != thread) break;
+    load.barrier = barrier;
+  }
+  start_load(Load::kArrival, {}, barrier);
 }
 
 struct Store {
