@@ -2,15 +2,11 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from ckgen.hardware.dtypes import DTYPES
-from ckgen.runtime.abi import struct
-from ckgen.runtime.planner import Plan
-from ckgen.runtime.registry import open_device
+import ckgen
 from ckgen.spec.catalogue import expand_spec
 from tests.support import CKGEN, ROOT, run_program, write_spec
 
@@ -101,16 +97,8 @@ def test_a_new_matrix_instruction_is_a_record_and_a_name_in_the_emulator(works):
 @pytest.mark.parametrize("pipeline", ["staged", "tiny", "skinny"])
 @pytest.mark.parametrize("target", ["gfx942", "sm90a"])
 def test_an_operand_that_is_stored_narrower_is_converted_by_its_loader(target, pipeline, layout):
-    spec = {"op": "gemm", "dtype": "f16", "tile": "32x32x32", "target": target, "pipeline": pipeline, "layout": layout}
-    [plain], device, (m, n, k) = expand_spec(spec).instances, open_device(f"emu:{target}"), (40, 48, 80)
-    instance = replace(plain, types=plain.types._replace(stored_b=DTYPES["i8"]))
+    spec = {"op": "gemm", "dtype": {"a": "f16", "b": "i8"}, "tile": "32x32x32", "pipeline": pipeline, "layout": layout}
     generator = np.random.default_rng(0)
-    a, b = generator.integers(-1, 2, (m, k)).astype(np.float16), generator.integers(-25, 26, (k, n), np.int8)
-    stored = a, b.T.copy() if layout == "RCR" else b, np.zeros((m, n), np.float16)
-    buffers = [device.mirror(each.reshape(-1).view(np.uint8)) for each in stored]
-    strides = (k, 1), (1, k) if layout == "RCR" else (n, 1), (n, 1)
-    matrices = [struct("Matrix")(buffer.address, 0, *own) for buffer, own in zip(buffers, strides, strict=True)]
-    call = struct("GemmCall")(1, m, n, k, *matrices, matrices[-1], split_k=1)
-    call.alpha.value = 1
-    Plan(instance, device, call).bind()(0)
-    assert np.array_equal(device.read(buffers[-1]).view(np.float16).reshape(m, n), a.astype(int) @ b)
+    a, b = generator.integers(-1, 2, (40, 80)).astype(np.float16), generator.integers(-25, 26, (80, 48), np.int8)
+    specs, stored = expand_spec(spec | {"target": target}).instances, b.copy("F" if layout == "RCR" else "C")
+    assert np.array_equal(ckgen.gemm(a, stored, specs=specs, device=f"emu:{target}"), a.astype(int) @ b)

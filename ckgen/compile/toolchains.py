@@ -101,6 +101,7 @@ class Compiler:
         program = str(self.path)
         common = ["-x", "c++", "-std=c++17", "-Iinclude", "-fPIC", "-fno-exceptions", "-fno-rtti"]
         common += ["-fno-strict-aliasing", "-fno-stack-protector", "-fno-threadsafe-statics", *flags]
+        common += ["-Wno-parentheses"]  # kernels join conditions by & and | on purpose, to spare branches
         if self.kind == "zig":
             return [
                 [program, "clang", *common, "-c", source, "-o", f"{output}.o"],

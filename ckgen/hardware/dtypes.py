@@ -65,7 +65,7 @@ DTYPES = {
 }
 
 # Of A or B alone, two to a byte. A u4 is an integer less a zero point.
-U4 = DType("u4", 4, "uint8", 0, "f32", (), ("int4", "uint4", "i4"))
+U4 = DType("u4", 4, "uint8", 0, "f32", (), ("int4", "uint4"))
 FP4 = DType("f4e2m1", 4, "uint8", 2, "f32", _FROM_OCP, ("fp4", "e2m1", "mxfp4"))
 
 # Reversed, so that "float32" means f32 and not tf32.

@@ -6,9 +6,9 @@ from benchmarks.gemm_report import mean_and_worst, speedups, summary_lines
 from tests.support import ROOT
 
 MANUAL, README = ((ROOT / name).read_text(encoding="utf-8") for name in ("docs/performance.md", "README.md"))
-GEMM, LAYERS, TRSM = (
+GEMM, LAYERS, GROUPED, TRSM = (
     json.loads((ROOT / f"benchmarks/results/h100-{name}.json").read_bytes())["rows"]
-    for name in ("gemm", "layers", "trsm")
+    for name in ("gemm", "layers", "grouped", "trsm")
 )
 
 
@@ -19,6 +19,9 @@ def ratios(rows, peer):
 def test_the_manuals_tables():
     assert "\n".join(summary_lines(GEMM)) in MANUAL
     assert f"| {mean_and_worst(ratios(TRSM, 'cuBLAS'))} |" in MANUAL
+    over_fastest = map(min, *(ratios(GROUPED, peer) for peer in ("grouped_mm", "triton", "cublas_loop")))
+    for each in (list(over_fastest), ratios(GROUPED, "grouped_mm")):
+        assert f"| {mean_and_worst(each)} |" in MANUAL
     for work in {row["work"] for row in LAYERS}:
         own = [row for row in LAYERS if row["work"] == work]
         assert f"| {len(own)} | {mean_and_worst(ratios(own, 'peer'))} |" in MANUAL
@@ -27,6 +30,10 @@ def test_the_manuals_tables():
 def test_the_readmes_headline():
     listed, drawn = ([speedups(row) for row in GEMM if (row["group"] == "drawn") == side] for side in (False, True))
     columns = (listed, "untuned"), (listed, "tuned"), (drawn, "untuned")
-    for each in *([row[name] for row in rows] for rows, name in columns), ratios(TRSM, "cuBLAS"):
+    for each in (
+        *([row[name] for row in rows] for rows, name in columns),
+        ratios(TRSM, "cuBLAS"),
+        ratios(GROUPED, "grouped_mm"),
+    ):
         mean, worst = mean_and_worst(each).split()
         assert f"| {mean}× | {worst.strip('()')}× |" in README

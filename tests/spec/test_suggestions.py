@@ -10,7 +10,7 @@ from ckgen.spec.catalogue import expand_spec
 OTHER_THINGS = {
     "op": "gemv hemm symm trmm trsv",
     "target": "gfx906 gfx908 gfx90c gfx940 gfx1010 gfx1011 gfx1012 gfx1030 gfx1250 sm80 sm_89 sm100a cdna1 rdna2",
-    "dtype": "i4 u8 uint8 i16 int16 i64 u32 c32 c64 complex64 f4 f8 bf8 fp4 f128 f8e3m4 f8e8m0 float8_e4m3b11fnuz",
+    "dtype": "i4 u8 uint8 i16 int16 i64 u32 c32 c64 complex64 f4 f8 bf8 fp6 f128 f8e3m4 f8e8m0 float8_e4m3b11fnuz",
     "pipeline": "wmma mma mfma streamk",
     "epilogue": "softmax softplus elu selu celu prelu rrelu relu6 glu geglu tan atanh sin mean mish logsigmoid",
 }
