@@ -120,7 +120,9 @@ def parser() -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(prog="python -m benchmarks.quantized", description="Time quantised GEMM.")
     made.add_argument("--table", action="append", choices=_RIVALS, help="only this table; repeats")
     made.add_argument("--candidates", action="store_true", help="also check and time each instance and split of K")
-    made.add_argument("--most", type=int, metavar="N", help="of the candidates, only the cost model's first N instances")
+    made.add_argument(
+        "--most", type=int, metavar="N", help="of the candidates, only the cost model's first N instances"
+    )
     made.add_argument("--specs", type=Path, nargs="*", default=[], help="candidates beside the shipped ones")
     output = made.add_mutually_exclusive_group()
     output.add_argument("--json", type=Path, help="write the times here")

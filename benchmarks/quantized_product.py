@@ -104,7 +104,9 @@ class Comparison:
         times = self._roughly({key: each for key, each in outcomes.items() if not isinstance(each, str)})
         torch.cuda.empty_cache()
         timed = {key: {"time_us": round(each, 2)} for key, each in times.items() if self._setting.is_timed}
-        return {key: {"failure": each} if isinstance(each, str) else timed.get(key, {}) for key, each in outcomes.items()}
+        return {
+            key: {"failure": each} if isinstance(each, str) else timed.get(key, {}) for key, each in outcomes.items()
+        }
 
     def candidates(self, specs: Sequence[Path], most: int | None) -> list[dict[str, Any]]:
         """Of the first `most` instances in the cost model's order, each with its splits of K. Times are spaced."""
@@ -124,7 +126,9 @@ class Comparison:
         ]
         for start in range(0, len(found), _GRAPHS_AT_ONCE):
             batch = {str(index): each for index, each in enumerate(found[start : start + _GRAPHS_AT_ONCE])}
-            variants = {key: self._ours(specs, impl=each["name"], split_k=each["split_k"]) for key, each in batch.items()}
+            variants = {
+                key: self._ours(specs, impl=each["name"], split_k=each["split_k"]) for key, each in batch.items()
+            }
             for key, outcome in self._times(variants).items():
                 batch[key] |= outcome
         return found

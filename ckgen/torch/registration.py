@@ -68,7 +68,7 @@ torch.library.register_fake("ckgen::refuse_gradient", lambda _, like, __: torch.
 
 
 def refused_gradients(reason: str, inputs: Inputs, gradient: Any, needs: Inputs) -> Inputs:
-    """Each raises when it is computed. `torch.compile` traces a backward pass that may never run, so tracing must not."""
+    """Each raises when it is computed, and not when it is traced: a compiled backward pass may never run."""
     of_output = next(each for each in (gradient if type(gradient) is tuple else [gradient]) if each is not None)
     pairs = zip(_flat(inputs), _flat(needs), strict=True)
     refuse = torch.ops.ckgen.refuse_gradient

@@ -72,7 +72,7 @@ class ScaledOps:
 
     def _refusals(self, inputs: Inputs, wanted: Inputs, what: str) -> Iterator[str]:
         """`wanted` has True for each input whose derivative is."""
-        (call, scaling), (of_call, of_scaling) = self.split(inputs), self.split(wanted)
+        (call, _), (of_call, of_scaling) = self.split(inputs), self.split(wanted)
         if of_call.a is True and call.a.dtype.itemsize == 1:
             yield f"a is {call.a.dtype}, which has no {what}. Pass its detach(), or pass a in float16 or bfloat16."
         for name, is_wanted in ({"b": of_call.b, "b2": of_call.b2} | of_scaling.scales).items():
