@@ -50,7 +50,7 @@ class Comparison:
     def __init__(self, row: Row, setting: Setting) -> None:
         self._row, self._setting, kind = row, setting, {"fp8": BlockScaled, "int4": Int4}[row.table]
         first: Any = kind(row, setting.place)
-        self._sets = [first, *(kind(row, setting.place) for _ in range(1, setting.sets(first.bytes)))]
+        self._sets: list[Any] = [first, *(kind(row, setting.place) for _ in range(1, setting.sets(first.bytes)))]
         self._checker = first.checker()
 
     def _ours(self, specs: Sequence[Path] = (), **options: Any) -> Variant:

@@ -40,11 +40,10 @@ def _batched(op: Callable[..., Any], info: Any, in_dims: tuple[Any, ...], *input
 
 
 def _batched_scaled(ops: ScaledOps, op: Any, info: Any, in_dims: tuple[Any, ...], *inputs: Any) -> tuple[Any, int]:
-    (call, scaling), (dims, scaling_dims) = ops.split(inputs), ops.split(in_dims)
+    (call, scaling), (dims, _) = ops.split(inputs), ops.split(in_dims)
     call, lifted = _one_call(info, call, dims)
-    return op(
-        *call, *(each if dim is None else lifted(each, dim) for each, dim in zip(scaling, scaling_dims, strict=True))
-    ), 0
+    pairs = zip(scaling, in_dims[len(call) :], strict=True)
+    return op(*call, *(each if dim is None else lifted(each, dim) for each, dim in pairs)), 0
 
 
 def _flops(*inputs: Any, out_val: Any) -> Any:
