@@ -1,6 +1,7 @@
 """Which plan runs one problem, and why. The order is the planner's; names, the database and fallbacks are here."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -53,6 +54,8 @@ class Chooser:
         self._compiled: Plan | None = None  # the selected plan, once its instance is known to compile
         self.stands_in_for: dict[Plan, Plan] = {}  # each fallback, with the first choice that did not compile
         self.keeps_its_choice = False  # even after a tuning in this process
+        # For a problem with no winner: another's entry and its plan for this one, or a `Miss`.
+        self.borrow: Callable[[Chooser], tuple[Any, Plan]] | None = None
 
     def plan_with(self, instance: Instance, split_k: int = 0) -> Plan:
         """For any instance of the call's types. The call's own split count comes before `split_k`."""
@@ -95,6 +98,10 @@ class Chooser:
             self._entry = self._find_entry()
             return self.plan_of_entry(self._entry)
         except Miss as reason:
+            with suppress(Miss):
+                if self.borrow:
+                    self._entry, plan = self.borrow(self)
+                    return plan
             return str(reason)
 
     def _in_order(self, tuned: Plan | None) -> Iterator[tuple[str, Plan]]:

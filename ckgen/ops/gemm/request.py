@@ -20,6 +20,7 @@ from ckgen.ops.gemm.loop import Loop, Step
 from ckgen.ops.gemm.outputs import Given, names_of, output_forms
 from ckgen.ops.gemm.scales import SCALES, Quantization, scales_of, suit_epilogue, with_scales
 from ckgen.ops.gemm.shapes import Product, broadcasts_to, product_of
+from ckgen.ops.gemm.tensor_scales import borrowed_winner
 from ckgen.runtime.abi import struct
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.runtime.planner import MAX_SPLIT_K
@@ -255,6 +256,8 @@ def _dispatch(
         own = {name: form._replace(skew=skew) for (name, form), skew in moved}
         call, slots = call_of(request, own, outputs, scales_in_epilogue=not any(types.scales))
         chooser = kind("gemm", device, call, candidates_in, request.source, kind_of_call(types, call))
+        if request.quantization.forms and not any(types.scales):
+            chooser.borrow = partial(borrowed_winner, scales=request.quantization.forms, epilogue=request.epilogue)
         dispatch = Dispatch(chooser, slots if len(batching.offsets) > 1 else whole(slots), len(outputs))
         if request.impl is not None:
             chooser.select(request.impl)
