@@ -27,6 +27,9 @@ class Shape(NamedTuple):
     batch: int = 1
     dtype: str = "bf16"
     layout: str = "RCR"
+    b_dtype: str = ""
+    scale_a: str = ""
+    scale_b: str = ""
 
 
 SHAPES = {
@@ -70,6 +73,18 @@ SHAPES = {
         Shape(64, 64, 64, batch=2048),
         Shape(1024, 1024, 1024, batch=8),
     ],
+    "quantised": [
+        *(
+            Shape(m, 4096, 7168, dtype=dtype, scale_a="1x128", scale_b="128x128")
+            for m in (16, 4096)
+            for dtype in ("f8e4m3fnuz", "f8e4m3")
+        ),
+        Shape(16, 4096, 14336, b_dtype="u4", scale_b="1x128"),
+        Shape(512, 6144, 4096, b_dtype="u4", scale_b="1x128"),
+        Shape(16, 5760, 2880, b_dtype="f4e2m1", scale_b="mx"),
+        Shape(16, 4096, 4096, b_dtype="i8", scale_b="column"),
+        Shape(2048, 4096, 4096, dtype="f8e4m3", scale_a="mx", scale_b="mx"),
+    ],
 }
 
 
@@ -82,8 +97,9 @@ class Row(NamedTuple):
 
     def command(self, split_k: int | None = None) -> str:
         """What checks and times it again."""
-        options = self.shape._asdict() | {"split-k": split_k, "device": self.dispatch.device.name}
-        return " ".join(["ckgen profile gemm", *(f"--{name} {value}" for name, value in options.items() if value)])
+        options = self.shape._asdict() | {"split_k": split_k, "device": self.dispatch.device.name}
+        words = (f"--{name.replace('_', '-')} {value}" for name, value in options.items() if value)
+        return " ".join(["ckgen profile gemm", *words])
 
 
 def _candidates(chooser: Chooser) -> list[Plan]:
@@ -107,7 +123,7 @@ def rows_for(device: Device, instances: Sequence[Instance]) -> Iterator[Row]:
     types = [dtype.name for dtype in device.target.input_types]
     groups = ([(group, shape) for shape in shapes if shape.dtype in types] for group, shapes in SHAPES.items())
     for group, shape in filter(None, chain.from_iterable(zip_longest(*groups))):
-        problem = call_of_cells({name: str(value).lower() for name, value in shape._asdict().items()}).problem
+        problem = call_of_cells({name: str(value).lower() for name, value in shape._asdict().items() if value}).problem
         assert isinstance(problem, GemmProblem)
         adapter = GemmAdapter.of(problem)
         dispatch, _ = adapter.dispatch(device, list(instances))

@@ -28,7 +28,8 @@ def _timing_cells(row: dict[str, Any]) -> tuple[str, ...]:
     untuned = next((each for each in candidates if each["is_untuned_choice"]), None)
     best = min(candidates, key=lambda each: each["time_us"], default=None)
     times = (f"{each['time_us']:,.1f}" if each else "" for each in (untuned, best, row["vendor"]))
-    return f"{problem['dtype']} {problem['layout']} {sizes}", str(problem["batch"]), *times
+    types = " ".join(problem[name] for name in ("dtype", "b_dtype", "scale_a", "scale_b") if name in problem)
+    return f"{types} {problem['layout']} {sizes}", str(problem["batch"]), *times
 
 
 def _print_timings(stage: dict[str, Any], rows: list[dict[str, Any]]) -> None:

@@ -32,6 +32,9 @@ Operands = Annotated[
 ]
 Batch = Annotated[int, typer.Option("--batch", min=1, help="The matrices in a call.")]
 Dtype = Annotated[str, typer.Option("--dtype", help="The input type.")]
+BDtype = Annotated[str | None, typer.Option(help="B's type, if not A's: i8, an fp8 type, u4 or f4e2m1.")]
+ScaleA = Annotated[str | None, typer.Option(help="A's scales: tensor, row, 1x128 or mx.")]
+ScaleB = Annotated[str | None, typer.Option(help="B's scales: tensor, column, 128x128, 1x128, 1x64, 1x32 or mx.")]
 Leading = Annotated[int | None, typer.Option(help="In elements. Default: packed.")]
 Stride = Annotated[int | None, typer.Option(help="Between matrices; 0 broadcasts an input. Default: packed.")]
 OwnSpecs = Annotated[
@@ -50,7 +53,7 @@ def _problem(**options: object) -> Any:
             raise Error(f"--{name} is {value}. Use a finite number.")
     call = call_of_cells({name: str(value).strip().lower() for name, value in options.items() if value is not None})
     for guess in call.assumed:
-        if "raised" in guess:
+        if "raised" in guess or "scales" in guess:
             note(guess)
     return call.problem
 
@@ -122,6 +125,9 @@ def gemm(
     k: K,
     batch: Batch = 1,
     dtype: Dtype = "f16",
+    b_dtype: BDtype = None,
+    scale_a: ScaleA = None,
+    scale_b: ScaleB = None,
     out_dtype: OutDtype = None,
     layout: Annotated[str, typer.Option(help="R or C for each of A, B and C.")] = "RCR",
     lda: Leading = None,
@@ -149,6 +155,7 @@ def gemm(
         **{"m": m, "n": n, "k": k, "batch": batch, "dtype": dtype, "out_dtype": out_dtype},
         **{"layout": layout.ljust(3, "R") if len(layout) == 2 else layout, "alpha": alpha, "beta": beta},
         **{"lda": lda, "ldb": ldb, "ldc": ldc, "stride_a": stride_a, "stride_b": stride_b, "stride_c": stride_c},
+        **{"b_dtype": b_dtype, "scale_a": scale_a, "scale_b": scale_b},
         **_epilogue_cells(epilogue, operand),
     )
     _report(GemmAdapter(problem, alpha, beta, split_k), device, spec, jobs, refusals, json, csv)
@@ -163,6 +170,9 @@ def grouped_gemm(
     along: Annotated[str, typer.Option(help="The axis that they cut: m or k.")] = "m",
     index: Annotated[str, typer.Option(help="Of the rows: none, gather, scatter or both.")] = "none",
     dtype: Dtype = "bf16",
+    b_dtype: BDtype = None,
+    scale_a: ScaleA = None,
+    scale_b: ScaleB = None,
     out_dtype: OutDtype = None,
     layout: Annotated[str | None, typer.Option(help="Default: RCR along m, and CRR along k.")] = None,
     alpha: float = 1,
@@ -184,6 +194,7 @@ def grouped_gemm(
     problem = _problem(
         **{"m": m, "n": n, "k": k, "batch": groups, "groups_along": along, "row_index": index},
         **{"dtype": dtype, "out_dtype": out_dtype, "alpha": alpha, "beta": beta},
+        **{"b_dtype": b_dtype, "scale_a": scale_a, "scale_b": scale_b},
         layout=layout or ("CRR" if along.lower() == "k" else "RCR"),
         **_epilogue_cells(epilogue, operand),
     )

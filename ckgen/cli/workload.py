@@ -52,7 +52,7 @@ def _cells(problem: "Problem") -> tuple[object, ...]:
     if isinstance(problem, GemmProblem):
         types = problem.types
         grouping = problem.grouping if isinstance(problem, GroupedProblem) else ""
-        details = ", ".join(filter(None, (grouping, "beta" if problem.beta_nonzero else "", problem.epilogue)))
+        details = ", ".join(filter(None, (grouping, problem.scaling, "beta" * problem.beta_nonzero, problem.epilogue)))
     else:
         details = f"side {problem.side}, uplo {problem.uplo}, trans {problem.trans}, diag {problem.diag}"
     leading = f"{problem.lda} {problem.ldb} {problem.ldc}"

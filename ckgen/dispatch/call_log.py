@@ -11,6 +11,7 @@ from ckgen.hardware.dtypes import BY_ARRAY_NAME, DType
 from ckgen.operations import OPERATIONS, load
 from ckgen.runtime.abi import enum, struct
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.types import Scales, Types
 from ckgen.spec.instance import Instance
 from ckgen.spec.trsm.instance import TrsmInstance
 
@@ -34,14 +35,24 @@ def _log() -> Any:
 
 
 def _type_name(dtype: DType) -> bytes:
-    # What rocBLAS's two fp8 names mean depends on the GPU, so ckgen's own are logged.
-    return (dtype.name if dtype.is_fp8 else f"{BY_ARRAY_NAME[dtype.array_name]}_r").encode()
+    # What rocBLAS's two fp8 names mean depends on the GPU, and it has none for four bits, so ckgen's are logged.
+    return (dtype.name if dtype.is_fp8 or dtype.bits == 4 else f"{BY_ARRAY_NAME[dtype.array_name]}_r").encode()
 
 
 def _steps(matrix: Any, is_turned: bool) -> tuple[int, int]:
     """The strides down a column and along a row, of the matrix or its transpose."""
     down, along = abs(matrix.row_stride), abs(matrix.column_stride)
     return (along, down) if is_turned else (down, along)
+
+
+def _of_values(matrix: Any, dtype: DType, is_a: bool) -> Any:
+    """With strides that count values. Between the lines of an operand of four bits, a call counts bytes."""
+    if dtype.bits > 4:
+        return matrix
+    own = type(matrix).from_buffer_copy(matrix)
+    for name in ("batch_stride", "row_stride" if is_a else "column_stride"):
+        setattr(own, name, 2 * getattr(own, name))
+    return own
 
 
 def _is_column_major(steps: tuple[int, int], rows: int, columns: int) -> bool:
@@ -72,7 +83,7 @@ def _second_matrices(instance: GemmInstance, call: Any, is_turned: bool) -> dict
     words: dict[str, object] = {}
     if instance.products > 1:
         name, shape = ("a2", (m, call.k)) if is_turned else ("b2", (call.k, n))
-        _, matrix = _stored(call.b2, is_turned, *shape, instance.types.input)
+        _, matrix = _stored(_of_values(call.b2, instance.types.b, False), is_turned, *shape, instance.types.b)
         words |= {f"ld{name}": matrix.ld, f"stride_{name}": matrix.stride}
     if dtype := instance.types.output2:
         is_transposed, matrix = _stored(call.out2, is_turned, m, n, dtype)
@@ -80,22 +91,30 @@ def _second_matrices(instance: GemmInstance, call: Any, is_turned: bool) -> dict
     return words
 
 
+def _quantization(types: Types, is_turned: bool) -> str:
+    """Which of the line's matrices is the call's b, and the blocks of their scales."""
+    scales = Scales(*reversed(types.scales)) if is_turned else types.scales
+    blocks = "".join(f"; scale_{name} {block}" for name, block in scales.as_spec().items())
+    return f"; weights {'a' if is_turned else 'b'}{blocks}" if types.quantization else ""
+
+
 def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
     if instance.takes_lists:
         return None
-    dtype, output, d_types, *_ = instance.types
+    dtype, output, d_types, *_ = types = instance.types
     # A row-major C is the column-major C of the transposed product, with A and B changing places.
     is_turned = call.n <= 1 or _steps(call.out, False)[1] == 1
-    m, n, a, b = (call.n, call.m, call.b, call.a) if is_turned else (call.m, call.n, call.a, call.b)
+    sides = (call.m, _of_values(call.a, types.a, True), types.a), (call.n, _of_values(call.b, types.b, False), types.b)
+    (m, a, a_type), (n, b, b_type) = reversed(sides) if is_turned else sides
     blas = struct("BlasCall")(f"{instance.op}_strided_batched_ex".encode(), m=m, n=n, k=call.k, batch=call.batch)
     blas.alpha, blas.beta = call.alpha, call.beta
-    transposes_a, blas.a = _stored(a, is_turned, m, call.k, dtype)
-    transposes_b, blas.b = _stored(b, is_turned, call.k, n, dtype)
+    transposes_a, blas.a = _stored(a, is_turned, m, call.k, a_type)
+    transposes_b, blas.b = _stored(b, is_turned, call.k, n, b_type)
     blas.trans_a, blas.trans_b = _letter(b"NT", transposes_a), _letter(b"NT", transposes_b)
     ldc = max(_steps(call.out, is_turned)[1], m, 1)
     blas.c = blas.d = struct("BlasMatrix")(call.out.data, ldc, abs(call.out.batch_stride), _type_name(output))
-    blas.compute_type, blas.allows_tf32 = _type_name(dtype.sum), dtype.name == "tf32"
-    if instance.epilogue.is_identity and not instance.groups_along:
+    blas.compute_type, blas.allows_tf32 = _type_name(types.accumulator), dtype.name == "tf32"
+    if instance.epilogue.is_identity and not instance.groups_along and not types.quantization:
         return LogEntry(blas)
     remark = f"epilogue {instance.epilogue}"
     for operand, d_type in zip(call.d, d_types, strict=False):
@@ -104,7 +123,7 @@ def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
     if instance.groups_along:
         axis = "n" if instance.cuts_rows and is_turned else instance.groups_along
         remark += f"; groups_along {axis}; row_index {instance.index}"
-    return LogEntry(blas, remark)
+    return LogEntry(blas, remark + _quantization(types, is_turned))
 
 
 def trsm_entry(instance: TrsmInstance, call: Any) -> LogEntry | None:

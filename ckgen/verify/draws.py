@@ -5,12 +5,14 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from ckgen.hardware.dtypes import DTYPES, DType
+from ckgen.hardware.dtypes import DTYPES, FP4, U4, DType, operand_type_named
 from ckgen.hardware.targets import Target, target_named
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.spec.epilogue import OPERANDS, parse_epilogue
 from ckgen.spec.fields import Grid, tile_from
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.operands import compute_type
+from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, U4_SCALES, Scales
 from ckgen.spec.trsm.derive import TILE_SIDES
 from ckgen.spec.trsm.instance import TrsmInstance
 from ckgen.verify.gemm_cases import GemmCase, cluster_tile, resident_tiles
@@ -23,6 +25,9 @@ _MOST_RUNS = 8
 _MOST_ARRAY_BYTES = 64e6
 _MOST_EMULATED_OPERATIONS = 3e8
 _LONGEST_K = 33_000
+# Of the specs near a plain one. Fewer than that are legal.
+_QUANTIZED_SHARE = 0.4
+_OF_INPUT_TYPE = ("instruction", "vector", "swizzle", "scales")  # derived anew for other types
 _D_TYPES = ("f16", "bf16", "f32", "f64", "i8", "i32")
 _EPILOGUES = (
     *("acc", "acc", "acc", "acc + d0", "relu(acc + d0)", "silu(acc) * d0 + d1", "gelu(acc * d0 + d1) + d2"),
@@ -99,7 +104,7 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
     clusters = random.randint(1, 5) if device.is_emulated and kind != "long k" else 0
     tiles_held = clusters * instance.kernel_cluster.size or resident_tiles(instance, device)
     batch, m, n, k = _gemm_sizes(kind, instance, tiles_held, random)
-    (dtype, output, *_), tile = instance.types, instance.kernel_tile
+    types, tile = instance.types, instance.kernel_tile
     is_random = random.random() < 0.2
     alpha, beta = random.choice([(1, 0)] * 4 + [(1, 1), (2, -1), (-1, 0), (0.7, -1.3) if is_random else (0, 1)])
     case = GemmCase(
@@ -107,7 +112,7 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
         batch,
         *instance.turned(Grid(rounded(random, m, tile.m), rounded(random, n, tile.n))),
         rounded(random, k, tile.k),
-        _paddings(random, [dtype.size, dtype.size, output.size, output.size]),
+        _paddings(random, [types.a.size or 1, types.b.size or 1, types.output.size, types.output.size]),
         is_random,
         alpha,
         beta,
@@ -120,8 +125,10 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
         persistent_clusters=clusters,
     )
     if instance.products > 1:
-        [padding] = _paddings(random, [dtype.size])
+        [padding] = _paddings(random, [types.b.size or 1])
         case = replace(case, strides_of_b2=padding, broadcasts_b2=random.random() < 0.2, turns_c=random.random() < 0.2)
+    elif types.quantization:
+        case = replace(case, turns_c=random.random() < 0.2)
     if second := instance.types.output2:
         case = replace(case, strides_of_c2=_paddings(random, [second.size])[0], turns_c2=random.random() < 0.2)
     return _shrunk(case, instance, device)
@@ -164,11 +171,36 @@ def _output_type(target: Target, dtype: DType, random: Random) -> str:
     return random.choices(choices, [1 if each.is_fp8 else 4 for each in choices])[0].name
 
 
+def _quantization(target: Target, random: Random) -> tuple[DType, DType, Scales]:
+    """The stored types of A and B, and their scales. Each kind of the docs is as likely as the next."""
+    narrow = [each for each in DTYPES.values() if each.bits == 8]
+    own = [each for each in target.input_types if each.bits == 8]
+    half, of_a = DTYPES[random.choice(("f16", "bf16"))], random.choice((None, None, BY_ROW, MX))
+    any_a = random.choice((half, half, random.choice(own), FP4))
+    same = random.choice([*own, *own, *(each for each in target.input_types if each.bits < 64)])
+    return random.choice(
+        [
+            (same, same, Scales(random.choice((None, BY_ROW, BY_ROW)), random.choice((BY_BLOCK, BY_ROW)))),
+            (same, same, Scales(random.choice((BY_ROW, MX)), random.choice((None, MX, BY_BLOCK)))),
+            (random.choice([*own, FP4]), random.choice([*narrow, FP4]), Scales(MX, MX)),
+            (half, random.choice(narrow), Scales()),
+            (half, random.choice(narrow), Scales(of_a, random.choice((BY_BLOCK, BY_ROW, MX)))),
+            (any_a, U4, Scales(MX if any_a == FP4 else of_a, random.choice(U4_SCALES))),
+            (any_a, FP4, Scales(of_a, MX)),
+        ]
+    )
+
+
 def gemm_spec(spec: dict[str, Any], random: Random) -> dict[str, Any]:
     """One near `spec`, which need not be legal."""
-    (m, n, k), dtype = tile_from(spec["tile"]), DTYPES[spec["dtype"]["a"]]
+    (m, n, k), (a, b) = tile_from(spec["tile"]), (operand_type_named(spec["dtype"][name]) for name in "ab")
     target, epilogue = target_named(spec["target"]), parse_epilogue(random.choice(_EPILOGUES))
-    outputs, orders_of_c = ("c", "c2")[: len(epilogue.outputs)], "R" if epilogue.products > 1 else "RC"
+    scales, is_quantized = Scales(), a != b or "scales" in spec or random.random() < _QUANTIZED_SHARE
+    if is_quantized:
+        a, b, scales = _quantization(target, random)
+        spec = {key: value for key, value in spec.items() if key not in _OF_INPUT_TYPE}
+    dtype = compute_type(a, b, scales) or a
+    outputs, orders_of_c = ("c", "c2")[: len(epilogue.outputs)], "R" if epilogue.products > 1 or is_quantized else "RC"
     d_types = {name: random.choice(_D_TYPES) for name in OPERANDS[: epilogue.operand_count]}
     sides = 8, *range(16, 257, 16), m, m, m, n, n, n
     choices = {
@@ -184,8 +216,9 @@ def gemm_spec(spec: dict[str, Any], random: Random) -> dict[str, Any]:
         choices["scheduler"] = "persistent"
     always = {
         "tile": f"{random.choice(sides)}x{random.choice(sides)}x{random.choice((k // 2, k, k, 2 * k))}",
-        "layout": "".join(map(random.choice, ("RC", "RC", orders_of_c))),
-        "dtype": {"a": dtype.name} | {name: _output_type(target, dtype, random) for name in outputs} | d_types,
+        "layout": "".join(map(random.choice, ("R" if a.bits == 4 else "RC", "C" if b.bits == 4 else "RC", orders_of_c))),
+        "dtype": {"a": a.name, "b": b.name} | {name: _output_type(target, a, random) for name in outputs} | d_types,
+        "scales": scales.as_spec() or "none",
         "epilogue": epilogue.text,
     }
     return _with(spec, always | _some_of(choices, random))

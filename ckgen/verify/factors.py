@@ -11,13 +11,14 @@ from ckgen.hardware.dtypes import FP4, U4, DType
 from ckgen.ops.weights.packed import PackedWeights, Packing, Parts
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import GemmInstance
-from ckgen.spec.gemm.types import MX, Types
+from ckgen.spec.gemm.types import MX, Scale, Scales, Types
 from ckgen.verify.guarded import ALIGNED, PACKED, SPACED, Guarded, Padding, placed, poison
+from ckgen.verify.periodic import PERIODS
 from ckgen.verify.weights import dequantised
 
 Array = NDArray[Any]
 Shape = tuple[int, int, int]
-_E8M0, _E8M0_ONE = "float8_e8m0fnu", 127
+E8M0, _E8M0_ONE = "float8_e8m0fnu", 127
 
 
 def sample(generator: np.random.Generator, shape: tuple[int, ...], dtype: DType, is_random: bool) -> Array:
@@ -38,6 +39,27 @@ def _blocks(extent: int, block: int) -> int:
     return -(-extent // block)
 
 
+def periods_of(scales: Scales) -> Shape:
+    """Columns that share a scale repeat in whole blocks."""
+    return (*PERIODS[:2], 3 * scales.b.rows) if scales.b and scales.b.rows > 1 else PERIODS
+
+
+def values_shape(shape: Shape, stored: DType, is_a: bool) -> Shape:
+    """Of the array that holds matrices of `shape`."""
+    matrices, rows, columns = shape
+    if stored.bits > 4:
+        return shape
+    return (matrices, rows, columns // 2) if is_a else (matrices, 16 * _blocks(rows, 32), columns)
+
+
+def scales_shape(shape: Shape, stored: DType, is_a: bool, scale: Scale) -> Shape:
+    matrices, rows, columns = shape
+    if is_a:
+        return matrices, rows, _blocks(columns, scale.k)
+    blocks = _blocks(rows, scale.k)
+    return matrices, blocks + -blocks % 4 * (stored == FP4), _blocks(columns, scale.rows)
+
+
 class Factor:
     """`shape` is (matrices, m, k) for `a`, and (matrices, k, n) for the others. Its arrays are a `corner` of that."""
 
@@ -49,28 +71,24 @@ class Factor:
         self.is_packed = self._dtype.bits == 4 and not self._is_a
         self.values: Array = poison(self._values_shape(self._corner), self._dtype.array_name)
         self.scales = self._scale and poison(
-            self._scales_shape(self._corner), _E8M0 if self._scale == MX else "float32"
+            self._scales_shape(self._corner), E8M0 if self._scale == MX else "float32"
         )
         # Their product is the matrix. The instruction sees the numbers.
         self.numbers: Array = self.values
         self.multipliers: Array = np.ones((1, 1, 1))
 
     def _values_shape(self, shape: Shape) -> Shape:
-        matrices, rows, columns = shape
-        if self._dtype.bits > 4:
-            return shape
-        return (matrices, rows, columns // 2) if self._is_a else (matrices, 16 * _blocks(rows, 32), columns)
+        return values_shape(shape, self._dtype, self._is_a)
 
     def _scales_shape(self, shape: Shape) -> Shape:
         assert self._scale
-        (matrices, rows, columns), blocks = shape, _blocks(self._k, self._scale.k)
-        if self._is_a:
-            return matrices, rows, blocks
-        return matrices, blocks + -blocks % 4 * (self._dtype == FP4), _blocks(columns, self._scale.rows)
+        return scales_shape(shape, self._dtype, self._is_a, self._scale)
 
-    def draw(self, generator: np.random.Generator, is_random: bool) -> "Factor":
+    def draw(self, generator: np.random.Generator, is_random: bool, values: Array | None = None) -> "Factor":
         """Until then it is all NaN. Unless `is_random`, the scales are powers of two, so that sums stay exact."""
-        if self._dtype.bits > 4:
+        if values is not None:
+            self.numbers = self.values = values
+        elif self._dtype.bits > 4:
             self.numbers = self.values = sample(generator, self.values.shape, self._dtype, is_random)
         else:
             self.values = generator.integers(0, 256, self.values.shape, np.uint8)
@@ -94,7 +112,7 @@ class Factor:
         shape = self._scales_shape(self._corner)
         scales = np.exp2(generator.integers(-1, 2, shape)).astype(np.float32)
         if self._scale == MX:
-            self.scales = scales.astype(_E8M0)
+            self.scales = scales.astype(E8M0)
             self.scales[:, _blocks(self._k, MX.k) if self.is_packed else shape[1] :].view(np.uint8)[...] = 0
         else:
             scales *= (generator.uniform(-1, 1, shape) if is_random else generator.choice([-1, 1], shape)).astype(
@@ -134,13 +152,18 @@ def in_slot_order(arrays: Mapping[str, Guarded]) -> dict[str, Guarded]:
 
 
 def arguments_of(views: Mapping[str, View], b: Factor) -> dict[str, Any]:
+    return keywords_of(views, b.packing if b.is_packed else None)
+
+
+def keywords_of(views: Mapping[str, View], packing: Packing | None) -> dict[str, Any]:
     """`views` are named as the slots are, and the result as a call's keywords."""
     arguments: dict[str, Any] = dict(views)
     arguments["d"] = [arguments.pop(name) for name in views if name[0] == "d"]
-    for name in (name for name in ("b", "b2") if name in views and b.is_packed):
-        parts = Parts(views[name], arguments.pop(f"scale_{name}"), b.packing)
-        *matrices, _, n = parts.values.form.shape
-        arguments[name] = PackedWeights((*matrices, b.packing.k, n), lambda _, parts=parts: parts)  # type: ignore[misc]
+    for name in ("b", "b2"):
+        if packing and name in views:
+            parts = Parts(views[name], arguments.pop(f"scale_{name}"), packing)
+            *matrices, _, n = parts.values.form.shape
+            arguments[name] = PackedWeights((*matrices, packing.k, n), lambda _, parts=parts: parts)  # type: ignore[misc]
     if "scale_b2" in arguments:
         arguments["scale_b"] = arguments["scale_b"], arguments.pop("scale_b2")
     return arguments

@@ -30,15 +30,16 @@ def grouped_case(instance: GemmInstance, device: Device, random: Random) -> Grou
     if is_bad := random.random() < 0.1:
         ends = tuple(random.randint(-9, extent + 9) if random.random() < 2 / len(ends) else end for end in ends)
 
-    is_random, (dtype, output, *_) = random.random() < 0.2, instance.types
+    is_random, types = random.random() < 0.2, instance.types
+    narrowest = min(types.a.size, types.b.size) or 1
     alpha, beta = random.choice([(1, 0)] * 4 + [(1, 1), (2, -1), (0.7, -1.3) if is_random else (0, 1)])
     kinds = ["aligned", "packed", "anywhere"]
     return GroupedCase(
         "drawn",
         ends,
         *((extent, n, across) if instance.cuts_rows else (across, n, extent)),
-        strides=padding_of(random, random.choice(kinds) if takes_any_alignment(instance) else "aligned", dtype.size),
-        strides_of_c=padding_of(random, random.choice(["aligned", *kinds]), output.size),
+        strides=padding_of(random, random.choice(kinds) if takes_any_alignment(instance) else "aligned", narrowest),
+        strides_of_c=padding_of(random, random.choice(["aligned", *kinds]), types.output.size),
         is_random=is_random,
         alpha=alpha,
         beta=beta,

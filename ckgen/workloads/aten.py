@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ckgen.errors import Error, quoted
-from ckgen.hardware.dtypes import DType
+from ckgen.hardware.dtypes import FP4, DType
 from ckgen.workloads.calls import Call, gemm_problem, input_dtype, require_product, trsm_problem
 from ckgen.workloads.epilogues import SCALES_IN_ALPHA, fused, written
 from ckgen.workloads.fields import Fields, NotTunable
@@ -20,6 +20,9 @@ _TYPE_CODES = {
     **{"1": "i8", "3": "i32", "5": "f16", "6": "f32", "7": "f64", "15": "bf16"},
     **{"23": "f8e5m2", "24": "f8e4m3", "25": "f8e5m2fnuz", "26": "f8e4m3fnuz"},
 }
+# The values of ScalingType that are blocks, as a list of one.
+_RECIPES = {"[2]": "1x16", "[3]": "mx", "[4]": "1x128", "[5]": "128x128"}
+_BLOCK = 128
 
 
 class Operator(NamedTuple):
@@ -48,7 +51,8 @@ def read(operator: Operator) -> Call:
     sizes, strides, types, values = json.loads(operator.inputs)
     if not sizes or not types:
         raise NotTunable("The operator has no shapes. Profile with record_shapes=True.")
-    fields = Fields([("op", operator.name), ("default_order_b", "C" if operator.is_in_linear else "R")])
+    order_of_b = "C" if operator.is_in_linear else "R"
+    fields = Fields([("op", operator.name), ("default_order_b", order_of_b), ("weights", "b")])
     try:
         arguments = [_argument(*each) for each in zip_longest(sizes, strides or [], types, values or [])]
         return Call.of(OPERATORS[operator.name](fields, arguments), fields)
@@ -99,7 +103,7 @@ def _take_product(fields: Fields, a: _Argument, b: _Argument, out: _Argument) ->
     layout = _take_matrix(fields, "a", a, batch) + _take_matrix(fields, "b", b, batch)
     if out.is_tensor and list(out.sizes) == [*leading, m, n]:
         layout += _take_matrix(fields, "c", out, batch)
-    dtype = input_dtype(fields.dtype("a_type"), fields.dtype("b_type"))
+    dtype = input_dtype(fields.operand_type("a_type"), fields.operand_type("b_type"))
     if dtype.name == "f32":
         fields.assumed.append("f32 is not tf32; a trace does not say whether that is allowed.")
     return dtype, layout.ljust(3, "R")
@@ -155,10 +159,46 @@ def _addend_shape(addend: _Argument, fields: Fields) -> Shape:
     return "column" if down else "row" if along or list(addend.sizes) == [fields.integer("n")] else "scalar"
 
 
+def _of_values(matrix: _Argument, axis_of_k: int) -> _Argument:
+    """PyTorch counts fp4 in pairs."""
+    if not matrix.type.endswith("_x2"):
+        return matrix
+    sizes = [size * (1 + (axis == axis_of_k)) for axis, size in enumerate(matrix.sizes)]
+    strides = [stride * (1 + (axis != axis_of_k)) for axis, stride in enumerate(matrix.strides)]
+    return matrix._replace(sizes=sizes, strides=strides)
+
+
+def _blocks_of(scale: _Argument, sizes: Sequence[int], rows: int, k: int) -> str:
+    """`sizes` are the scale's, with the rows of A or the columns of B first."""
+    if "e8m0" in scale.type:
+        return "mx"
+    blocks = -(-k // _BLOCK)
+    kinds = {(-(-rows // _BLOCK), blocks): "128x128", (rows, blocks): "1x128"}
+    if scale.type != "float" or tuple(sizes) not in kinds:  # type: ignore[comparison-overlap]
+        raise NotTunable("The scales are of blocks that ckgen lacks; it has 1x128, 128x128 and MX.")
+    return kinds[sizes[0], sizes[1]]
+
+
+def _vectors(fields: Fields, scale_a: _Argument, scale_b: _Argument, m: int, n: int) -> list[Shape] | None:
+    """Those of the scales that are no scalars. None if one is of blocks."""
+    vectors: list[tuple[Shape, _Argument, list[int]]] = [("column", scale_a, [m, 1]), ("row", scale_b, [1, n])]
+    scales: list[Shape] = []
+    for shape, scale, sizes in vectors:
+        is_vector = list(scale.sizes) in (sizes, [prod(sizes)])
+        if scale.type not in ("", "float") or not (is_vector or prod(scale.sizes) == 1):
+            return None
+        # One row's scale is a vector still, where the other matrix has one.
+        if is_vector and prod(scale_a.sizes) * prod(scale_b.sizes) > 1 and (len(scale.sizes) == 2 or sizes != [1, 1]):
+            scales.append(shape)
+    if len(scales) < len(vectors):
+        fields.assumed.append(SCALES_IN_ALPHA)
+    return scales
+
+
 def _scaled_mm(fields: Fields, arguments: list[_Argument]) -> Problem:
-    inputs = 8
+    inputs, recipe_a, recipe_b = 8, _ABSENT, _ABSENT
     if fields.text("op").endswith("_v2"):
-        a, b, scale_a, _, _, scale_b, _, _, bias, stated, axes, *_ = arguments
+        a, b, scale_a, recipe_a, _, scale_b, recipe_b, _, bias, stated, axes, *_ = arguments
         inputs = 12
         if axes.value not in ("", "[]", "[1, 0]"):
             raise NotTunable("contraction_dim is given; ckgen reads only the usual one.")
@@ -166,21 +206,35 @@ def _scaled_mm(fields: Fields, arguments: list[_Argument]) -> Problem:
         a, b, scale_a, scale_b, bias, _, stated, *_ = arguments
     else:  # before PyTorch 2.5
         a, b, bias, stated, scale_a, scale_b, *_ = arguments
+    a, b = _of_values(a, 1), _of_values(b, 0)
     dtype, layout = _take_product(fields, a, b, _out(arguments, inputs))
-    m, n = a.sizes[0], b.sizes[1]
-    vectors: list[tuple[Shape, _Argument, list[int]]] = [("column", scale_a, [m, 1]), ("row", scale_b, [1, n])]
-    scales: list[Shape] = []
-    for shape, scale, sizes in vectors:
-        is_vector = list(scale.sizes) in (sizes, [prod(sizes)])
-        if scale.type not in ("", "float") or not (is_vector or prod(scale.sizes) == 1):
-            raise NotTunable("The scales are of blocks; ckgen has scalar and vector scales.")
-        # One row's scale is a vector still, where the other matrix has one.
-        if is_vector and prod(scale_a.sizes) * prod(scale_b.sizes) > 1 and (len(scale.sizes) == 2 or sizes != [1, 1]):
-            scales.append(shape)
-        else:
-            fields.assumed.append(SCALES_IN_ALPHA)
+    (m, k), n = a.sizes, b.sizes[1]
+    vectors = None
+    if recipe_a.value in _RECIPES and recipe_b.value in _RECIPES:
+        fields.values |= {"scalea": _RECIPES[recipe_a.value], "scaleb": _RECIPES[recipe_b.value]}
+    elif dtype == FP4 or (vectors := _vectors(fields, scale_a, scale_b, m, n)) is None:
+        fields.values["scalea"] = _blocks_of(scale_a, scale_a.sizes, m, k)
+        fields.values["scaleb"] = _blocks_of(scale_b, scale_b.sizes[::-1], n, k)
     addend = DOperand(fields.dtype("bias_type", bias.type), "row") if bias.is_tensor else None
-    return gemm_problem(fields, dtype, _out_dtype(fields, stated, dtype), layout, fused(scales, addend))
+    out_dtype = _out_dtype(fields, stated, dtype.default_output if dtype == FP4 else dtype)
+    return gemm_problem(fields, dtype, out_dtype, layout, fused(vectors or (), addend))
+
+
+def _packed_mm(fields: Fields, arguments: list[_Argument]) -> Problem:
+    """How int4 weights are stored differs from device to device, so their scales give n."""
+    a, weights, third, *others = arguments
+    m, k = a.sizes
+    if "int8" in fields.text("op"):
+        n, columns = weights.sizes[0], {"b_type": "i8", "scaleb": "column"}
+    else:
+        groups, n = others[0].sizes[:2]
+        group = int(third.value or k // max(groups, 1))
+        if group not in (32, 64, 128) and groups > 1:
+            raise NotTunable(f"The group size is {group}; ckgen has 32, 64, 128 or all of k.")
+        columns = {"b_type": "u4", "scaleb": f"1x{group}" if group in (32, 64, 128) else "column"}
+    fields.values |= {"m": str(m), "n": str(n), "k": str(k), **columns}
+    layout, dtype = _take_matrix(fields, "a", a) + "CR", fields.dtype("a_type")
+    return gemm_problem(fields, dtype, dtype, layout, b_dtype=fields.operand_type("b_type"))
 
 
 def _flag(argument: _Argument) -> bool:
@@ -220,6 +274,8 @@ OPERATORS: dict[str, Callable[[Fields, list[_Argument]], Problem]] = {
         (_mm, "mm bmm _int_mm"),
         (_addmm, "addmm addmm_ baddbmm baddbmm_ _addmm_activation"),
         (_scaled_mm, "_scaled_mm _scaled_mm_v2"),
+        (_packed_mm, "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu"),
+        (_packed_mm, "_weight_int4pack_mm_with_scales_and_zeros"),
         (_solve, "linalg_solve_triangular triangular_solve"),
     )
     for name in names.split()

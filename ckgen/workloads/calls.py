@@ -12,6 +12,7 @@ from ckgen.spec.trsm.derive import DTYPE_NAMES
 from ckgen.workloads.epilogues import NO_EPILOGUE, Epilogue
 from ckgen.workloads.fields import MAX_STRIDE, Fields, NotTunable
 from ckgen.workloads.problems import GemmProblem, GroupedProblem, Problem, Shape, Storage, TrsmProblem
+from ckgen.workloads.scales import kind_of, objection, scaled
 
 # For real types, the conjugate transpose is the transpose.
 _TRANSPOSES = {"n": "N", "t": "T", "c": "T"}
@@ -88,6 +89,12 @@ def as_computed(fields: Fields, dtype: DType) -> DType:
     return dtype
 
 
+def input_types(fields: Fields, a: DType, b: DType) -> tuple[DType, DType | None]:
+    """A's as computed, and B's if it is another."""
+    wider = as_computed(fields, a if a.bits >= b.bits else b)
+    return (wider, None) if a == b else (a, b)
+
+
 def guess_interleaving(fields: Fields, layout: str) -> None:
     """For a batch whose strides are not recorded. A leading dimension with room for it all is taken to span it."""
     batch, m, n, k = _sizes(fields, "m", "n", "k")
@@ -105,11 +112,28 @@ def take_pointer_arrays(fields: Fields, layout: str) -> None:
 
 
 def gemm_problem(
-    fields: Fields, dtype: DType, out_dtype: DType, layout: str, epilogue: Epilogue = NO_EPILOGUE
+    fields: Fields,
+    dtype: DType,
+    out_dtype: DType,
+    layout: str,
+    epilogue: Epilogue = NO_EPILOGUE,
+    b_dtype: DType | None = None,
 ) -> GemmProblem:
-    """`fields`, `layout` and `epilogue` speak of the call as it was logged, whichever order its C has."""
+    """The arguments speak of the call as it was logged, whichever order its C has."""
     graph = parse_epilogue(epilogue.expression or "acc")
     out_dtype2 = fields.dtype("c2_type", out_dtype.name) if len(graph.outputs) > 1 else None
+    b_dtype = b_dtype or dtype
+    kinds = kind_of(fields, "a", dtype), kind_of(fields, "b", b_dtype)
+    # With two types or with scales of their own, only one of the matrices can be ckgen's b.
+    weights = ""
+    if b_dtype != dtype or any(kinds):
+        objections = {"a": objection(b_dtype, dtype, kinds[::-1]), "b": objection(dtype, b_dtype, kinds)}
+        is_a = layout[2] == "C" and (not objections["a"] or bool(objections["b"]))
+        weights = fields.choice("weights", {"a": "a", "b": "b"}, "a" if is_a else "b")
+        if objections[weights]:
+            raise NotTunable(objections[weights])
+    if weights == "a":
+        dtype, b_dtype, kinds = b_dtype, dtype, kinds[::-1]
     for output in (out_dtype, out_dtype2):
         if output and output.name not in dtype.outputs:
             raise NotTunable(f"ckgen has no GEMM from {dtype} to {output}.")
@@ -132,7 +156,10 @@ def gemm_problem(
         b2 = _turned(_storage(fields, "a2", a.order, of_a, m, k))
     elif graph.products > 1:
         b2 = _storage(fields, "b2", b.order, of_b, k, n) if "ldb2" in fields else b
-    if c.order == "C" and (has_second_a or not b2) and axis != "m":
+    can_turn = c.order == "C" and (has_second_a or not b2) and axis != "m"
+    if (weights == "a" and not can_turn) or (weights == "b" and (has_second_a or axis == "n")):
+        raise NotTunable(f"The weights are {weights.upper()}, and a second matrix or the groups say otherwise.")
+    if can_turn and weights != "b":
         # The same memory holds the row-major transpose of C, which is Bᵀ·Aᵀ.
         m, n = n, m
         a, b, c, c2 = _turned(b), _turned(a), _turned(c), c2 and _turned(c2)
@@ -157,11 +184,12 @@ def gemm_problem(
         b2=b2,
         out_dtype2=out_dtype2,
         c2=c2,
+        b_dtype=None if b_dtype == dtype else b_dtype,
     )
     index = fields.choice("row_index", {each: each for each in INDICES}, "none")
     if index != "none" and axis in ("", "k"):
         raise NotTunable(f"row_index is {index}, which is for groups along m.")
-    return GroupedProblem.of(problem, "k" if axis == "k" else "m", index) if axis else problem
+    return scaled(GroupedProblem.of(problem, "k" if axis == "k" else "m", index) if axis else problem, kinds)
 
 
 def trsm_problem(fields: Fields, dtype: DType, default_uplo: str) -> TrsmProblem:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ckgen.errors import Error, quoted
-from ckgen.workloads.calls import Call, gemm_problem, input_dtype, require_product
+from ckgen.workloads.calls import Call, gemm_problem, require_product
 from ckgen.workloads.commands import arguments_of, words_of
 from ckgen.workloads.epilogues import written
 from ckgen.workloads.fields import MAX_STRIDE, Fields, NotTunable
@@ -72,7 +72,7 @@ def read(arguments: str) -> Call:
         raise NotTunable(f"dtype is {code}; of {name}, ckgen reads {', '.join(map(str, operation.types))}.")
     inputs, *others = operation.types[code].split()
     a, _, b = inputs.partition("*")
-    dtype = input_dtype(fields.dtype("a_type", a), fields.dtype("b_type", b or a))
+    dtype, b_dtype = fields.dtype("a_type", a), fields.dtype("b_type", b or a)
     out_dtype = fields.dtype("c_type", others[0] if others else a)
 
     shapes = [
@@ -82,7 +82,8 @@ def read(arguments: str) -> Call:
     if "full" in shapes or "beta" in fields:
         fields.assumed.append("A whole D operand lies as the output does.")
     epilogue = written(operation.epilogue, [(shape, others[-1] if others else a) for shape in shapes])
-    return Call.of(gemm_problem(fields, dtype, out_dtype, fields.choice("layout", _LAYOUTS), epilogue), fields)
+    layout = fields.choice("layout", _LAYOUTS)
+    return Call.of(gemm_problem(fields, dtype, out_dtype, layout, epilogue, b_dtype), fields)
 
 
 def _fields(name: str, values: list[str]) -> Fields:

@@ -11,7 +11,7 @@ _NAMES = (
     *("lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d"),
     *("a_type", "b_type", "c_type", "compute_type", "a_layout", "b_layout", "c_layout"),
     *("side", "uplo", "transa", "transb", "diag", "scaleab", "bpreshuffle", "q_dtype_w", "kernel_name"),
-    *("experts", "groups_along", "row_index"),
+    *("experts", "groups_along", "row_index", "scales", "group_size"),
     *SWITCHES,
 )
 _OTHER_SPELLINGS = {

@@ -4,7 +4,7 @@ import re
 
 from ckgen.errors import Error, quoted
 from ckgen.hardware.dtypes import DTYPES, DType
-from ckgen.workloads.calls import Call, as_computed, gemm_problem, input_dtype, require_product, take_d_for_c
+from ckgen.workloads.calls import Call, gemm_problem, input_types, require_product, take_d_for_c
 from ckgen.workloads.epilogues import Epilogue, switched
 from ckgen.workloads.fields import Fields, NotTunable
 
@@ -35,7 +35,6 @@ _IS_POINTER_ARRAY = {"strided": False, "pointer_array": True}
 # The values of cudaDataType.
 _TYPE_CODES = {"0": "f32", "1": "f64", "2": "f16", "3": "i8", "10": "i32", "14": "bf16", "28": "f8e4m3", "29": "f8e5m2"}
 _OF_OUTPUTS = ("cscale", "dscale", "amaxd", "epilogueauxscale", "epilogueauxamax")
-_SCALE_MODES = {"scalar_32f": "scalar", "outer_vec_32f": "vector"}
 _HAS_ALPHA_VECTOR = {
     "mode_host": False,
     "mode_device": False,
@@ -71,10 +70,11 @@ def read(line: str) -> Call:
         raise NotTunable("C is a triangle or is transposed; ckgen has nothing like it.")
 
     layout = _take_matrices(fields, groups)
-    dtype, out_dtype = input_dtype(fields.dtype("a_type"), fields.dtype("b_type")), fields.dtype("d_type")
+    dtype, b_dtype = input_types(fields, fields.operand_type("a_type"), fields.operand_type("b_type"))
+    out_dtype = fields.dtype("d_type")
     epilogue = _epilogue(fields, dtype, fields.dtype("c_type") if out_dtype.is_fp8 else out_dtype, out_dtype)
     take_d_for_c(fields)
-    problem = gemm_problem(fields, as_computed(fields, dtype), out_dtype, layout, epilogue)
+    problem = gemm_problem(fields, dtype, out_dtype, layout, epilogue, b_dtype)
     # The other names are cuBLAS's way in, and its own log shows those calls too.
     return Call.of(problem, fields, view="own" if "[cublasltmatmul]" in line else "echoed")
 
@@ -119,9 +119,9 @@ def _epilogue(fields: Fields, dtype: DType, wide_output: DType, out_dtype: DType
     for matrix in "ab":
         mode = fields.text(f"{matrix}scalemode", "scalar_32f")
         if fields.text(f"{matrix}scalepointer", "") == "set" or mode != "scalar_32f":
-            fields.values[f"scale{matrix}"] = _SCALE_MODES.get(mode, mode)
-    # The bias has the output's type, but for i8 inputs, and for fp8 ones it has 16 bits.
-    if dtype.is_integer or dtype.is_fp8:
+            fields.values[f"scale{matrix}"] = mode
+    # The bias has the output's type, but for i8 inputs, and for fp8 and fp4 ones it has 16 bits.
+    if dtype.bits <= 8:
         usual = "f32" if dtype.is_integer else "f16" if wide_output == DTYPES["f16"] else "bf16"
         fields.values.setdefault("bias_type", usual)
     return switched(fields, out_dtype, "column")

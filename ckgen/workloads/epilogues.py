@@ -9,6 +9,7 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.spec.epilogue import ACTIVATIONS, parse_epilogue
 from ckgen.workloads.fields import Fields, NotTunable
 from ckgen.workloads.problems import DOperand, Shape
+from ckgen.workloads.scales import library_scales
 
 ACTIVATION_FORMS = {name: name + "({0})" for name in ACTIVATIONS} | {"swish": "silu({0})", "none": "{0}"}
 SCALES_IN_ALPHA = "Scalar scales are part of alpha."
@@ -88,16 +89,11 @@ def _bias(fields: Fields, out_dtype: DType, shape: Shape) -> DOperand | None:
 
 
 def _scales(fields: Fields) -> list[Shape]:
-    scales: list[Shape] = []
-    vectors: dict[str, Shape] = {"scaleb": "row", "scalea": "column"}
-    for option, shape in vectors.items():
-        mode = fields.text(option, "0")
-        if mode in ("v", "2", "vector"):
-            scales.append(shape)
-        elif mode in ("", "s", "1", "scalar", "true") or "." in mode or fields.is_on(f"amax{option}"):
-            fields.assumed.append(SCALES_IN_ALPHA)
-        elif mode not in _OFF:
-            raise NotTunable(f"{option} is {quoted(mode)}; ckgen has scalar and vector scales, not blocks.")
+    of_a, of_b = library_scales(fields)
+    if "tensor" in (of_a, of_b):
+        fields.assumed.append(SCALES_IN_ALPHA)
+    vectors: dict[Shape, object] = {"row": of_b, "column": of_a}
+    scales = [shape for shape, kind in vectors.items() if kind == "vector"]
     return [*scales, "column"] if fields.is_on("scalealpha_vector") else scales
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import TypeVar
 
 from ckgen.errors import Error, quoted, suggestion
-from ckgen.hardware.dtypes import DType, dtype_named
+from ckgen.hardware.dtypes import FP4, U4, DType, dtype_named
 
 T = TypeVar("T")
 
@@ -20,6 +20,8 @@ _NOT_DIGIT = re.compile(r"[^-\d]")
 _COMPLEX_OR_NARROW = re.compile(r"[cz]|.*_c|.*complex.*|(?:b?f|fp|float|u?int|i)[46](?:[_ex].*)?")
 _CUDA_TYPE = re.compile(r"(?:cuda_|hip_)?(?P<field>[rc])_(?P<bits>\d+)(?P<kind>bf|f|i|u)(?P<format>_\w+)?")
 _FP8 = re.compile(r"(?:b?f|fp|float)8(?P<fnuz>_fnuz)?")
+_FOUR_BITS = {name: dtype for dtype in (U4, FP4) for name in (dtype.name, *dtype.aliases)}
+_FOUR_BITS |= dict.fromkeys(("f4_r", "r_4f_e2m1", "float4_e2m1fn", "float4_e2m1fn_x2"), FP4)
 _BLAS_LETTERS = {"h": "f16", "s": "f32", "d": "f64"}
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
@@ -91,6 +93,11 @@ class Fields:
             if name not in names:
                 raise NotTunable(f"ckgen does not know {quoted(name)}. Remove it, if it does not change the problem.")
 
+    def operand_type(self, name: str, default: str | None = None) -> DType:
+        """Of A or B, which may have four bits."""
+        text = self.text(name, default).removeprefix("torch.").removeprefix("c10::")
+        return _FOUR_BITS.get(text) or self.dtype(name, default)
+
     def dtype(self, name: str, default: str | None = None) -> DType:
         text = self.text(name, default)
         bare = text.removeprefix("torch.").removeprefix("c10::").removesuffix("_r")
@@ -98,7 +105,7 @@ class Fields:
             bare = f"{cuda['kind']}{cuda['bits']}{cuda['format'] or ''}" if cuda["field"] == "r" else "complex"
             bare = bare.replace("_", "")
         if _COMPLEX_OR_NARROW.fullmatch(bare):
-            raise NotTunable(f"{name} is {quoted(text)}; ckgen has no complex, 4-bit or 6-bit types.")
+            raise NotTunable(f"{name} is {quoted(text)}; ckgen has no such complex, 4-bit or 6-bit type here.")
         if fp8 := _FP8.fullmatch(bare):
             is_fnuz = fp8["fnuz"] or (text.endswith("_r") and self.rocm_fp8_is_fnuz)
             bare = ("f8e5m2" if bare[0] == "b" else "f8e4m3") + ("fnuz" if is_fnuz else "")

@@ -5,10 +5,9 @@ import re
 from ckgen.errors import quoted
 from ckgen.workloads.calls import (
     Call,
-    as_computed,
     blas_layout,
     gemm_problem,
-    input_dtype,
+    input_types,
     require_product,
     take_d_for_c,
     take_pointer_arrays,
@@ -75,15 +74,17 @@ def _problem(fields: Fields) -> GemmProblem:
     fields.rocm_fp8_is_fnuz = not fields.text("scalea", "").isdecimal()
     if "precision" not in fields and "a_type" not in fields:
         fields.assumed.append("The type is f16, the default; the line gives none.")
-    a, b, out_dtype = (fields.dtype(name, fields.text("precision", "f16_r")) for name in ("a_type", "b_type", "c_type"))
-    dtype, layout = input_dtype(a, b), blas_layout(fields)
-    for option in ("compute_input_typea", "compute_input_typeb"):
-        if fields.text(option, "") and fields.dtype(option) != dtype:
-            raise NotTunable(f"{option} is not {dtype}; ckgen does not convert an input to multiply it.")
+    precision, layout = fields.text("precision", "f16_r"), blas_layout(fields)
+    a, b = (fields.operand_type(name, precision) for name in ("a_type", "b_type"))
+    out_dtype, wider = fields.dtype("c_type", precision), a if a.bits >= b.bits else b
+    for option, own in (("compute_input_typea", a), ("compute_input_typeb", b)):
+        if fields.text(option, "") and fields.operand_type(option) not in (own, wider):
+            raise NotTunable(f"{option} is not {wider}; ckgen does not convert an input to multiply it.")
     if fields.choice("batch_mode", {"0": False, "1": True}, "0"):
         for matrix in "abc":
             fields.values.pop(f"stride_{matrix}", None)
         take_pointer_arrays(fields, layout)
     if fields.text("activation", "") == "gelu":
         fields.assumed.append("gelu is the exact one; hipBLASLt computes what ckgen calls gelu_tanh.")
-    return gemm_problem(fields, as_computed(fields, dtype), out_dtype, layout, switched(fields, out_dtype, "column"))
+    dtype, b_dtype = input_types(fields, a, b)
+    return gemm_problem(fields, dtype, out_dtype, layout, switched(fields, out_dtype, "column"), b_dtype)

@@ -1,13 +1,14 @@
 """The records that every format is read into. Equal records are one problem.
 
-Sizes, leading dimensions and strides count elements, and are legal: sizes are positive and outputs do not
-overlap. With a batch of 1 the strides are 0; with a larger one, an input's stride of 0 is a broadcast.
+Sizes, leading dimensions and strides count elements, even of four bits, and are legal: sizes are positive and outputs do
+not overlap. With a batch of 1 the strides are 0; with a larger one, an input's stride of 0 is a broadcast.
 """
 
 from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Literal, NamedTuple
 
 from ckgen.hardware.dtypes import DTYPES, DType
+from ckgen.spec.gemm.types import Scales
 
 Shape = Literal["scalar", "row", "column", "full"]
 
@@ -30,9 +31,9 @@ class Storage(NamedTuple):
 class GemmProblem:
     op: ClassVar[str] = "gemm"
 
-    dtype: DType
+    dtype: DType  # A's
     out_dtype: DType
-    layout: str  # RRR, RCR, CRR or CCR. Only a product with b2, which has no transpose, may end in C
+    layout: str  # RRR, RCR, CRR or CCR. Only a gated or quantised product, which has no transpose, may end in C
     batch: int
     m: int
     n: int
@@ -49,6 +50,20 @@ class GemmProblem:
     b2: Storage | None = None
     out_dtype2: DType | None = None  # of a second output,
     c2: Storage | None = None  # and where it lies
+    b_dtype: DType | None = None  # where it is not A's
+    scales: Scales = Scales()  # those that the main loop applies. Any others are in `d`
+
+    @property
+    def b_type(self) -> DType:
+        return self.b_dtype or self.dtype
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.b_dtype) or any(self.scales)
+
+    @property
+    def scaling(self) -> str:
+        return f"scales {self.scales}" * any(self.scales)
 
     @property
     def flops(self) -> int:
@@ -57,7 +72,8 @@ class GemmProblem:
     @property
     def types(self) -> str:
         outputs = " and ".join(each.name for each in (self.out_dtype, self.out_dtype2) if each)
-        return outputs if outputs == self.dtype.name else f"{self.dtype} to {outputs}"
+        inputs = f"{self.dtype} by {self.b_dtype}" if self.b_dtype else self.dtype.name
+        return inputs if outputs == self.dtype.name else f"{inputs} to {outputs}"
 
     def with_fp8(self, fnuz: bool) -> "GemmProblem":
         """With every fp8 type in one encoding."""
@@ -68,13 +84,14 @@ class GemmProblem:
         return replace(
             self,
             dtype=encoded(self.dtype),
+            b_dtype=None if encoded(self.b_type) == encoded(self.dtype) else encoded(self.b_type),
             out_dtype=encoded(self.out_dtype),
             out_dtype2=self.out_dtype2 and encoded(self.out_dtype2),
             d=tuple(replace(each, dtype=encoded(each.dtype)) for each in self.d),
         )
 
     def __str__(self) -> str:
-        words = [self.op, self.types, self.layout, _sizes(self.batch, self.m, self.n, self.k)]
+        words = [self.op, self.types, self.layout, _sizes(self.batch, self.m, self.n, self.k), self.scaling]
         return " ".join(filter(None, [*words, "beta" * self.beta_nonzero, self.epilogue]))
 
     def as_json(self) -> dict[str, object]:
@@ -85,6 +102,8 @@ class GemmProblem:
             "d": [{"dtype": operand.dtype.name, "shape": operand.shape} for operand in self.d],
             **({"b2": self.b2._asdict()} if self.b2 else {}),
             **({"c2": self.c2._asdict() | {"dtype": str(self.out_dtype2)}} if self.c2 else {}),
+            **({"b_dtype": self.b_dtype.name} if self.b_dtype else {}),
+            **{f"scale_{name}": block for name, block in self.scales.as_spec().items()},
         }
 
 
@@ -115,7 +134,7 @@ class GroupedProblem(GemmProblem):
         return f"{self.batch} groups along {self.groups_along}{indices}"
 
     def __str__(self) -> str:
-        words = [self.op, self.types, self.layout, _sizes(1, self.m, self.n, self.k), "in", self.grouping]
+        words = [self.op, self.types, self.layout, _sizes(1, self.m, self.n, self.k), "in", self.grouping, self.scaling]
         return " ".join(filter(None, [*words, "beta" * self.beta_nonzero, self.epilogue]))
 
     def as_json(self) -> dict[str, object]:

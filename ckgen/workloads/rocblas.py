@@ -48,7 +48,7 @@ _FLAGS = {
 }
 _FUNCTION_KEY = re.compile(r"""(?:rocblas|ckgen)_function["']?\s*:|\bfunction["']?\s*:\s*["']?(?:gemm|trsm)""")
 _OF_SECOND_MATRICES = ("lda2", "stride_a2", "ldb2", "stride_b2", "c2_type", "transc2", "ldc2", "stride_c2")
-_OF_FIELDS = (*_OF_SECOND_MATRICES, "groups_along", "row_index")
+_OF_FIELDS = (*_OF_SECOND_MATRICES, "groups_along", "row_index", "weights", "scale_a", "scale_b")
 
 
 def find_bench(line: str) -> str | None:
@@ -72,12 +72,14 @@ def read_profile(entry: str) -> Call:
 def _epilogue(line: str, fields: Fields) -> Epilogue:
     """ckgen's own log gives it in a comment: `# epilogue relu(acc + d0); column f16`.
 
-    What the comment says of a second B, a second output or groups joins `fields`.
+    What the comment says of a second B, a second output, groups or quantisation joins `fields`.
     """
     comment = " ".join(line.split()).partition(" # epilogue ")[2]  # a pasted line may have other kinds of space
     text, *remarks = comment.split("; ")
     pairs = [remark.partition(" ")[::2] for remark in remarks]
     fields.values.update(pair for pair in pairs if pair[0] in _OF_FIELDS)
+    if "weights" in fields:
+        fields.values |= {f"scale{matrix}": fields.text(f"scale_{matrix}", "none") for matrix in "ab"}
     return written(text, [pair for pair in pairs if pair[0] not in _OF_FIELDS]) if text else NO_EPILOGUE
 
 
@@ -100,24 +102,28 @@ def _problem(fields: Fields, line: str) -> Problem:
     if function["op"] == "trsm":
         stated = [field for field in ("compute_type", "a_type") if function["ex"] and field in fields]
         return trsm_problem(fields, fields.dtype(stated[0] if stated else "precision"), default_uplo="u")
+    epilogue, b_dtype = _epilogue(line, fields), None
     if function["ex"]:
         take_d_for_c(fields)
-        dtype = input_dtype(fields.dtype("a_type", precision), fields.dtype("b_type", precision))
+        if "weights" in fields:
+            dtype, b = (fields.operand_type(name) for name in ("a_type", "b_type"))
+            b_dtype = None if b == dtype else b
+        else:
+            dtype = input_dtype(fields.dtype("a_type", precision), fields.dtype("b_type", precision))
         out_dtype = fields.dtype("c_type", precision)
         _check_flags(fields, dtype)
     else:
         dtype = out_dtype = fields.dtype("precision")
-    if function["ex"] or "xf32" in fields.text("compute_type", ""):
+    if "weights" not in fields and (function["ex"] or "xf32" in fields.text("compute_type", "")):
         dtype = as_computed(fields, dtype)
     if fields.choice("math_mode", _ALLOWS_TF32, "0") and dtype.name == "f32":
         dtype = DTYPES["tf32"]
     layout = blas_layout(fields)
     if not function["strided"]:
         take_pointer_arrays(fields, layout)
-    epilogue = _epilogue(line, fields)
     if function["op"] == "grouped_gemm" and "groups_along" not in fields:
         raise NotTunable("The line has lost its comment, which gives the axis of its groups.")
-    return gemm_problem(fields, dtype, out_dtype, layout, epilogue)
+    return gemm_problem(fields, dtype, out_dtype, layout, epilogue, b_dtype)
 
 
 def _check_flags(fields: Fields, dtype: DType) -> None:

@@ -104,7 +104,7 @@ class Table:
         if count == 0:
             raise NotTunable("count is 0.")
         require_product(fields)
-        aiter.require_tunable(fields, self._file_name)
+        aiter.take_blocks(fields, self._file_name, self._dtype)
         if not any(name in fields for name in ("dtype", "a_type", "q_dtype_w")):
             fields.values["dtype"] = self._default_dtype(fields).name
         return Call.of(problem_of_row(fields, self._file_name), fields, count, "printed" if self.is_printed else "made")
@@ -120,7 +120,8 @@ class Table:
 
 def call_of_cells(cells: Mapping[str, str]) -> Call:
     """One row, given by its columns' names. It states its type."""
-    fields = Fields((name, cell) for name, cell in cells.items() if cell or name != "d")
+    named = zip(column_names(list(cells)), cells.values(), strict=True)
+    fields = Fields((str(name), cell) for name, cell in named if cell or name != "d")
     return Call.of(problem_of_row(fields), fields)
 
 

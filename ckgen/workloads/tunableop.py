@@ -44,7 +44,7 @@ def read(row: str) -> Call:
     fields.assumed.append("One call, with beta 0; TunableOp records no counts or scalars.")
     if "lda" not in fields:
         fields.assumed.append("The matrices are packed; this version records no leading dimensions.")
-    dtype = input_dtype(fields.dtype("a_type"), fields.dtype("b_type", types[0]))
+    dtype = input_dtype(fields.operand_type("a_type"), fields.operand_type("b_type", types[0]))
     out_dtype = fields.dtype("c_type", "f32" if dtype.name == "tf32" else dtype.name)
 
     bias = None
@@ -54,7 +54,7 @@ def read(row: str) -> Call:
     elif fields.text("bias", "none") != "none":
         bias = DOperand(fields.dtype("bias"), "column")
     scales: tuple[Shape, ...] = ("row", "column") if fields.is_on("rowwise") else ()
-    if operator == "scaledgemm" and not scales:
+    if operator == "scaledgemm" and not scales and dtype.bits > 4:
         fields.assumed.append(SCALES_IN_ALPHA)
     layout = blas_layout(fields)
     guess_interleaving(fields, layout)

@@ -97,12 +97,14 @@ def test_other_tools_columns_are_understood(expect, text, values):
         ("kind", "trsm", "kind"),
         ("scale_granularity", "block", "scale_granularity"),
         ("density", "0.5", "density"),
-        ("b_type", "i8", "one type"),
+        ("b_type", "f32", "one type"),
+        ("scales", "0.5", "ckgen has tensor"),
+        ("scale_b", "1x64", "cannot have scales of 1x64"),
         ("alpha", "0", "alpha is 0"),
         ("uplo", "L", "op column"),
         ("d", "64", "Rename the column"),
-        ("scaleA", "block", "not blocks"),
-        ("kernelName", "a8w8_blockscale_1x128", "blockscale"),
+        ("scaleA", "block", "ckgen has tensor"),
+        ("kernelName", "a6w6_blockscale_1x128", "a6w6"),
     ],
 )
 def test_a_row_that_a_column_could_change_is_left_out_and_listed(expect, heading, cell, reason):
@@ -132,13 +134,6 @@ def test_a_trsm_takes_no_setting_of_a_gemm(read, cells):
 def test_aiters_a8w8_has_its_scales(expect, name, text, dtype):
     d = [{"dtype": "f32", "shape": shape} for shape in ("column", "row")]
     assert "a8w8" in expect(text, "i8", name, dtype=dtype, out_dtype="bf16", epilogue="acc * d0 * d1", d=d)
-
-
-@pytest.mark.parametrize("name", ["a8w8_blockscale_untuned_gemm.csv", "a4w4_gemm.csv"])
-@pytest.mark.parametrize("dtype", [None, "i8"])
-def test_aiters_block_scales_are_left_out(read, name, dtype):
-    with pytest.raises(Error, match=r":2: skipped: .*no block scales"):
-        read("M,N,K\n8,96,32", dtype, name)
 
 
 def test_a_row_may_be_a_trsm(expect):

@@ -1,16 +1,15 @@
 """Grouped GEMM, as the profiler and the tuner see it. A problem has no sizes of groups, so they are drawn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ckgen.arrays.views import HOST, Form, View
-from ckgen.hardware.instructions import Instruction
 from ckgen.ops.grouped.api import GroupedGemm
 from ckgen.runtime.device import Bytes
 from ckgen.spec.epilogue import OPERANDS
@@ -18,9 +17,9 @@ from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.instance import Instance
 from ckgen.tuning.adapters.base import Sample, Spec
 from ckgen.tuning.adapters.gemm import GemmAdapter
-from ckgen.tuning.adapters.numbers import SMALL_INTEGERS, one_of, scales_exactly
+from ckgen.verify.factors import Factor
 from ckgen.verify.periodic import PERIODS
-from ckgen.verify.reference import Bounded, gemm_reference
+from ckgen.verify.reference import Bounded
 from ckgen.workloads import GroupedProblem
 
 Array = NDArray[Any]
@@ -55,31 +54,27 @@ class GroupedAdapter(GemmAdapter):
         return forms | {name: Form("int32", each.shape, (1,), place, 0) for name, each in self._indices.items()}
 
     def operation(self, views: Sequence[View], specs: Any) -> GroupedGemm:
-        named, d = self._named(views)
-        arrays = {name: named[name] for name in ("a", "b", "b2", *self._indices) if name in named}
+        named, _ = self._named(views)
         if self.problem.cuts_rows:
-            arrays |= {name: named[name].repeated(self.problem.batch) for name in ("b", "b2") if name in named}
-        c = (named["c"], named["c2"]) if "c2" in named else named["c"]
-        options = {"alpha": self.alpha, "beta": self.beta, "epilogue": self.problem.epilogue or "acc", "d": d}
-        return GroupedGemm(**arrays, c=c, **options, tf32=self.problem.dtype.name == "tf32", specs=specs)  # type: ignore[arg-type]
+            named |= {name: named[name].repeated(self.problem.batch) for name in ("b", "b2") if name in named}
+        return GroupedGemm(**self._keywords(named), specs=specs)
 
     @property
     def moved_bytes(self) -> int:
         """An empty group's weights are not read."""
         p, empty = self.problem, np.count_nonzero(np.diff(self._indices["offsets"], prepend=0) == 0)
-        return super().moved_bytes - p.cuts_rows * int(empty) * (2 if p.b2 else 1) * p.n * p.k * p.dtype.size
+        weights = [form for name, form in self._named_forms(HOST).items() if name.removeprefix("scale_")[0] == "b"]
+        of_one = sum(form.size * form.item_size // form.shape[0] for form in weights if form.shape[0] > 1)
+        return super().moved_bytes - p.cuts_rows * int(empty) * of_one
 
-    def _results(self, instance: GemmInstance, named: dict[str, Array], d: list[Array]) -> list[Bounded]:
+    def _results(self, instance: GemmInstance, named: dict[str, Array], factors: dict[str, Factor]) -> list[Bounded]:
         """Along m, their corner has every row, since the groups do not repeat."""
-        p, ends = self.problem, self._indices["offsets"]
-        is_exact = scales_exactly(self.alpha) and scales_exactly(self.beta)
-        reference: Callable[..., list[Bounded]] = partial(
-            gemm_reference, instance, alpha=self.alpha, beta=self.beta, is_exact=is_exact
-        )
+        p, ends, reference = self.problem, self._indices["offsets"], self._reference(instance, factors)
         a, c, b = named["a"], named["c"], {name: named[name] for name in ("b", "b2") if name in named}
+        d = [named[name] for name in OPERANDS if name in named]
         if p.cuts_rows:
             period = min(p.batch, PERIODS[0])
-            table = reference(a=a, c=np.broadcast_to(c, (period, *c.shape[1:])), d=d, **b)
+            table = reference(c=np.broadcast_to(c, (period, *c.shape[1:])), d=d)
             groups, rows = np.empty(p.m, int), np.arange(p.m)
             groups[self._indices.get("scatter", rows)] = np.searchsorted(ends, rows, "right")
             return [Bounded(*(part[None, groups % period, rows % c.shape[1]] for part in each)) for each in table]
@@ -96,24 +91,9 @@ class GroupedAdapter(GemmAdapter):
 
     def sample(self, instance: Instance) -> Sample:
         assert isinstance(instance, GemmInstance)
-        generator, (batch, m, n), k = np.random.default_rng(0), PERIODS, self.problem.k
-        periods = {"a": (1, m, k), "b": (batch, k, n), "b2": (batch, k, n)}
-
-        def corner(name: str, form: Form) -> Array:
-            if name in self._indices:
-                return self._indices[name][None, None]
-            shape = tuple(map(min, form.as_batch().shape, periods.get(name, PERIODS)))
-            return one_of(generator, SMALL_INTEGERS, shape, form.type_name)
-
-        named, d = self._named([corner(*each) for each in self._named_forms(HOST).items()])
-
-        @cache
-        def results_by(instruction: Instruction) -> list[Bounded]:
-            return self._results(replace(instance, instruction=instruction), named, d)
-
-        unread = ("c2",) if self.beta else ("c", "c2")
-        operands = [None if name in unread else each for name, each in named.items()]
-        return Sample(operands, lambda each: results_by(cast(GemmInstance, each).instruction))
+        arrays, factors = self._drawn(instance)
+        arrays |= {name: each[None, None] for name, each in self._indices.items()}
+        return self._sample_of(instance, arrays, partial(self._results, named=arrays, factors=factors))
 
     def timing_images(self) -> list[Bytes]:
         matrices = super().timing_images()[: -len(self._indices)]
@@ -121,8 +101,8 @@ class GroupedAdapter(GemmAdapter):
 
     def vendor_call(self, torch: Any, tensors: Sequence[Any]) -> Callable[[], object]:
         """The products alone, with no index and no epilogue."""
-        if not hasattr(torch, "_grouped_mm"):
-            raise RuntimeError("This PyTorch has no grouped GEMM.")
+        if self.problem.is_quantized or not hasattr(torch, "_grouped_mm"):
+            raise RuntimeError("This PyTorch has no such grouped GEMM.")
         named, _ = self._named(tensors)
         weights = [named[name] for name in ("b", "b2") if name in named]
         return lambda: [torch._grouped_mm(named["a"], each, named["offsets"]) for each in weights]

@@ -89,5 +89,5 @@ def vendor_graph(torch: Any, adapter: Adapter, device: Device, sets: int) -> Gra
     try:
         calls = [adapter.vendor_call(torch, tensors) for tensors in operand_sets(torch, adapter, sets, place)]
         return TorchGraph(torch, device, lambda index: calls[index](), sets)
-    except (RuntimeError, TypeError, ValueError):
+    except (AttributeError, RuntimeError, TypeError, ValueError):
         return None
