@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from ckgen.compile.build import build_host_library
 from ckgen.files import SHIPPED_SPECS
 from ckgen.hardware.cost_models import CostModel
-from ckgen.hardware.dtypes import DTYPES
+from ckgen.hardware.dtypes import DTYPES, operand_type_named
 from ckgen.hardware.targets import Target
 from ckgen.runtime.emu import Emulator
 from ckgen.runtime.planner import record_of
 from ckgen.runtime.records import gpu_record, model_record
+from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scales
 from ckgen.spec.instance import Instance
 from ckgen.tuning.adapters import adapter_of
 from ckgen.workloads import DOperand, GemmProblem, Problem, TrsmProblem
@@ -84,12 +85,17 @@ def _pinned(call: Any, candidate: dict[str, Any]) -> Any:
     return copy
 
 
+_SCALES = {str(each): each for each in (BY_BLOCK, *U4_SCALES, MX)}
+
+
 def _problem(row: dict[str, Any]) -> Problem:
     values = {each.name: row[each.name] for each in fields(_OPERATIONS[row["op"]]) if each.name in row}
     values |= {name: DTYPES[row[name]] for name in ("dtype", "out_dtype") if name in values}
     if row["op"] == "trsm":
         return TrsmProblem(**values)
     values["d"] = tuple(DOperand(DTYPES[each["dtype"]], each["shape"]) for each in row["d"])
+    values["b_dtype"] = operand_type_named(row["b_dtype"]) if "b_dtype" in row else None
+    values["scales"] = Scales(*(_SCALES.get(row.get(f"scale_{name}", "")) for name in "ab"))
     return GemmProblem(**values)
 
 

@@ -27,8 +27,11 @@ def problem_of(dispatch: Dispatch) -> GemmProblem | None:
     if not isinstance(instance, GemmInstance) or instance.takes_lists or 0 in (call.batch, call.m, call.n, call.k):
         return None
 
-    def storage(matrix: Any, rows: int, columns: int) -> Storage:
+    def storage(matrix: Any, rows: int, columns: int, bits: int = 8, order: str = "C") -> Storage:
         stride = matrix.batch_stride if call.batch > 1 else 0
+        if bits == 4:  # K is contiguous, and a call counts bytes between the lines
+            ld = matrix.column_stride if order == "C" else matrix.row_stride
+            return Storage(order, 2 * ld or call.k + -call.k % 32, 2 * stride)
         if 1 in (columns, matrix.column_stride):
             return Storage("R", matrix.row_stride if rows > 1 else columns, stride)
         return Storage("C", matrix.column_stride, stride)
@@ -37,16 +40,19 @@ def problem_of(dispatch: Dispatch) -> GemmProblem | None:
         return _SHAPES[2 * bool(operand.row_stride and call.m > 1) + bool(operand.column_stride and call.n > 1)]
 
     types = instance.types
-    a, b, c = storage(call.a, call.m, call.k), storage(call.b, call.k, call.n), storage(call.out, call.m, call.n)
+    a, b = storage(call.a, call.m, call.k, types.a.bits, "R"), storage(call.b, call.k, call.n, types.b.bits)
+    c = storage(call.out, call.m, call.n)
     problem = GemmProblem(
-        *(types.input, types.output, a.order + b.order + c.order, call.batch, call.m, call.n, call.k),
+        *(types.a, types.output, a.order + b.order + c.order, call.batch, call.m, call.n, call.k),
         *(a.ld, b.ld, c.ld, a.stride, b.stride, c.stride),
         beta_nonzero=call.beta.value != 0,
         epilogue=None if instance.epilogue.is_identity else instance.epilogue.text,
         d=tuple(DOperand(dtype, shape(operand)) for dtype, operand in zip(types.d, call.d, strict=False)),
-        b2=storage(call.b2, call.k, call.n) if instance.products > 1 else None,
+        b2=storage(call.b2, call.k, call.n, types.b.bits) if instance.products > 1 else None,
         out_dtype2=types.output2,
         c2=storage(call.out2, call.m, call.n) if types.output2 else None,
+        b_dtype=None if types.b == types.a else types.b,
+        scales=types.scales,
     )
     return GroupedProblem.of(problem, instance.groups_along, instance.index) if instance.groups_along else problem
 
