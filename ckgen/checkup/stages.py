@@ -75,9 +75,10 @@ class Checkup:
 
     def _build(self) -> None:
         """What is to be timed comes first. The rest is shuffled, so that a part of it is a fair sample."""
-        timed = [plan.instance for row in self._rows for plan in row.plans]
-        shuffled = Random(0).sample(self._shipped, len(self._shipped))
-        self._build_each(list(dict.fromkeys([*timed, *shuffled])), self._verify_command)
+        # A quantised shape may derive its instances, which `ckgen verify` does not know by name.
+        commands = {plan.instance: row.command() for row in self._rows for plan in row.plans}
+        commands |= {each: self._verify_command(each) for each in Random(0).sample(self._shipped, len(self._shipped))}
+        self._build_each(list(commands), commands.__getitem__)
         drawn = self._soak.instances
         unshipped = [instance for instance in drawn if instance not in self._shipped]
         self._build_each(unshipped, lambda instance: self._soak_command(drawn.index(instance)))

@@ -10,7 +10,7 @@ from ckgen.hardware.targets import Target, target_named
 from ckgen.runtime.device import ALIGNMENT, Device
 from ckgen.spec.epilogue import OPERANDS, parse_epilogue
 from ckgen.spec.fields import Grid, tile_from
-from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.instance import INDICES, GemmInstance
 from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, U4_SCALES, Scales
 from ckgen.spec.trsm.derive import TILE_SIDES
@@ -26,7 +26,7 @@ _MOST_ARRAY_BYTES = 64e6
 _MOST_EMULATED_OPERATIONS = 3e8
 _LONGEST_K = 33_000
 # Of the specs near a plain one. Fewer than that are legal.
-_QUANTIZED_SHARE = 0.4
+_QUANTIZED_SHARE = 0.25
 _OF_INPUT_TYPE = ("instruction", "vector", "swizzle", "scales")  # derived anew for other types
 _D_TYPES = ("f16", "bf16", "f32", "f64", "i8", "i32")
 _EPILOGUES = (
@@ -216,11 +216,15 @@ def gemm_spec(spec: dict[str, Any], random: Random) -> dict[str, Any]:
         choices["scheduler"] = "persistent"
     always = {
         "tile": f"{random.choice(sides)}x{random.choice(sides)}x{random.choice((k // 2, k, k, 2 * k))}",
-        "layout": "".join(map(random.choice, ("R" if a.bits == 4 else "RC", "C" if b.bits == 4 else "RC", orders_of_c))),
+        "layout": "".join(
+            map(random.choice, ("R" if a.bits == 4 else "RC", "C" if b.bits == 4 else "RC", orders_of_c))
+        ),
         "dtype": {"a": a.name, "b": b.name} | {name: _output_type(target, a, random) for name in outputs} | d_types,
         "scales": scales.as_spec() or "none",
         "epilogue": epilogue.text,
     }
+    if is_quantized and spec["op"] == "gemm" and random.random() < 0.5:
+        always |= {"op": "grouped_gemm", "groups": "m", "index": random.choice(INDICES)}
     return _with(spec, always | _some_of(choices, random))
 
 

@@ -70,9 +70,7 @@ class Factor:
         self._k = shape[2 if self._is_a else 1]
         self.is_packed = self._dtype.bits == 4 and not self._is_a
         self.values: Array = poison(self._values_shape(self._corner), self._dtype.array_name)
-        self.scales = self._scale and poison(
-            self._scales_shape(self._corner), E8M0 if self._scale == MX else "float32"
-        )
+        self.scales = self._scale and poison(self._scales_shape(self._corner), E8M0 if self._scale == MX else "float32")
         # Their product is the matrix. The instruction sees the numbers.
         self.numbers: Array = self.values
         self.multipliers: Array = np.ones((1, 1, 1))

@@ -13,13 +13,14 @@ from ckgen.errors import DeviceError, Error, SpecError
 from ckgen.runtime.device import Device
 from ckgen.runtime.registry import open_device
 from ckgen.runtime.worker import Worker
-from ckgen.spec.catalogue import expand_spec
+from ckgen.spec.catalogue import legal_instances
 from ckgen.spec.instance import Instance
 from ckgen.verify.suite import suite_of
 
 # A worker that is silent for longer is taken to hang. The compiler has a time limit of its own.
 CHECK_SECONDS, _LOAD_SECONDS = 120, 3600
 _TRIES_PER_SPEC, _TRIES_FOR_A_NEW_SPEC = 200, 4
+_QUANTIZED_TURNS = 4  # few are shipped, and they stand for many types and scales
 
 
 class Problem(NamedTuple):
@@ -37,7 +38,8 @@ def _near(instance: Instance, random: Random) -> Instance:
     """`instance` itself, if no draw is legal."""
     for _ in range(_TRIES_PER_SPEC):
         with suppress(SpecError):
-            return expand_spec(suite_of(instance).vary_spec(instance.as_spec(), random)).instances[0]
+            if legal := legal_instances(suite_of(instance).vary_spec(instance.as_spec(), random)):
+                return legal[0]
     return instance
 
 
@@ -48,8 +50,9 @@ class Soak:
         self.device, self._seed = device, seed
         random, by_pipeline = Random(seed), defaultdict(list)
         for instance in instances:
-            by_pipeline[instance.op, instance.pipeline].append(instance)
-        groups = list(by_pipeline.values())
+            by_pipeline[instance.op, instance.pipeline, bool(instance.signature.quantization)].append(instance)
+        groups = [group for (*_, is_quantized), group in by_pipeline.items() if not is_quantized]
+        groups += [group for (*_, is_quantized), group in by_pipeline.items() if is_quantized] * _QUANTIZED_TURNS
         known = dict.fromkeys(instances)
         for index in range(unshipped):
             # Some pipelines have few legal specs, so a draw may repeat.

@@ -1,7 +1,7 @@
 """The records that every format is read into. Equal records are one problem.
 
-Sizes, leading dimensions and strides count elements, even of four bits, and are legal: sizes are positive and outputs do
-not overlap. With a batch of 1 the strides are 0; with a larger one, an input's stride of 0 is a broadcast.
+Sizes, leading dimensions and strides count values, not bytes, and are legal: sizes are positive and outputs do not
+overlap. With a batch of 1 the strides are 0; with a larger one, an input's stride of 0 is a broadcast.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -11,6 +11,7 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.spec.gemm.types import Scales
 
 Shape = Literal["scalar", "row", "column", "full"]
+_NO_SCALES = Scales()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class GemmProblem:
     out_dtype2: DType | None = None  # of a second output,
     c2: Storage | None = None  # and where it lies
     b_dtype: DType | None = None  # where it is not A's
-    scales: Scales = Scales()  # those that the main loop applies. Any others are in `d`
+    scales: Scales = _NO_SCALES  # those that the main loop applies. Any others are in `d`
 
     @property
     def b_type(self) -> DType:

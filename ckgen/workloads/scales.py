@@ -85,7 +85,7 @@ def _in_epilogue(problem: GemmProblem, kinds: tuple[Kind, Kind]) -> GemmProblem 
         return None
     scaled = with_scales(parse_epilogue(problem.epilogue or "acc"), [name for name, _, _ in given])
     d = (DOperand(DTYPES["f32"], shape if kind == "vector" else "scalar") for _, kind, shape in given)
-    return scaled and replace(problem, epilogue=scaled.text, d=(*d, *problem.d))
+    return replace(problem, epilogue=scaled.text, d=(*d, *problem.d)) if scaled else None
 
 
 def _by_shape(problem: GemmProblem, of_a: Kind, of_b: Kind) -> tuple[Kind, Kind]:

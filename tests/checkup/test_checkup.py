@@ -137,8 +137,10 @@ def test_the_library_that_pytorch_really_uses_is_named(monkeypatch, build, backe
 def test_every_shape_has_shipped_candidates_and_most_have_several_splits(target):
     shipped = load_catalogue(None, [TARGETS[target]]).instances
     rows = list(rows_for(Emulator(TARGETS[target]), shipped))
-    assert [row.group for row in rows[:4]] == list(shapes.SHAPES)
-    assert all(row.plans and {plan.instance for plan in row.plans} <= set(shipped) for row in rows)
+    assert [row.group for row in rows[:5]] == list(shapes.SHAPES)
+    assert all(row.plans and row.adapter.problem.is_quantized == (row.group == "quantised") for row in rows)
+    assert {plan.instance for row in rows if row.group != "quantised" for plan in row.plans} <= set(shipped)
+    assert "--b-dtype u4 --scale-b 1x128" in next(row for row in rows if row.shape.b_dtype == "u4").command()
     assert all(row.plans[0].instance == row.dispatch.chooser.untuned.instance for row in rows)
     serving = [row for row in rows if row.group == "serving"]
     assert all(len({plan.instance for plan in row.plans}) > 1 for row in serving)

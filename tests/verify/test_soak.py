@@ -67,6 +67,18 @@ def test_it_draws_every_kind_of_epilogue():
     assert any(each.types.output.is_fp8 for each in drawn)
 
 
+def test_it_draws_every_stored_type_and_scale_with_gates_groups_and_indices():
+    device = open_device("emu:gfx942")
+    shipped = [each for each in load_catalogue(None, [device.target]).instances if each.signature.quantization]
+    drawn = [each for each in Soak(shipped, device, seed=1, unshipped=150).instances if each not in shipped]
+    assert {each.types.a.bits for each in drawn} >= {4, 8, 16}
+    assert {each.types.b.name for each in drawn} >= {"u4", "f4e2m1", "i8", "f8e4m3", "f8e5m2fnuz", "bf16"}
+    assert {str(each.types.scales.b) for each in drawn} == {"None", "mx", "128x128", "1x128", "1x64", "1x32"}
+    assert {each.index for each in drawn if each.groups_along} == {"none", "gather", "scatter", "both"}
+    assert {(each.products, each.op) for each in drawn} >= {(2, "gemm"), (2, "grouped_gemm")}
+    assert {each.layout for each in drawn} == {"RRR", "RCR", "CRR", "CCR"}
+
+
 def test_it_finds_a_stage_that_is_freed_while_it_is_read(mutate_header):
     mutate_header("ring.h", "fence_async_proxy();", "")
     assert "proxy fence" in first_failure({"pipeline": "tma", "dtype": "f64", "tile": "128x128x16"}, 20)

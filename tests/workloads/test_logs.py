@@ -184,7 +184,7 @@ def test_a_guess_is_told(expect, text, values, words):
         (f"{EX} -r d --d_type h", "f64 to f16"),
         ("rocblas-bench -f trsm -r h -m 8 -n 8", "f32 and f64"),
         (PROFILE.removesuffix(" }"), "closing brace"),
-        (f"{LT} --scaleA 3", "blocks"),
+        (f"{LT} --scaleA 5", "scale_a is"),
         (f"{LT} --grouped_gemm", "grouped_gemm"),
         ("GemmTunableOp_c10::complex<float>_NN,nn_8_8_8", "complex"),
         ("GemmStridedBatchedTunableOp_Half_NN,nn_8_8_8", "signature"),
@@ -208,7 +208,7 @@ def test_a_guess_is_told(expect, text, values, words):
         (f"{LT} --bias_vector --bias_stride 8 --batch_count 2", "its own bias"),
         (f"{LT} --bias_vector --bias_source a", "gradient"),
         (f"{LT} --grouped_gemm -m 4 -n 4 -k 4", "grouped_gemm"),
-        (LT_PROFILE % "scaleA: 3", "blocks"),
+        (LT_PROFILE % "scaleA: 5", "scale_a is"),
     ],
 )
 def test_a_line_that_cannot_be_tuned_costs_only_itself(expect, read, line, reason):

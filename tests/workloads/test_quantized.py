@@ -50,9 +50,14 @@ READ = [
     (LT + "--a_type f8_r --b_type f8_r --scaleA 3 --scaleB 3", MXFP8),
     (LT + "--a_type f4_r --b_type f4_r --scaleA 1001 --scaleB 1001", MXFP4),
     (LT + "--a_type i8_r --b_type bf16_r --scaleA 2", INT8),
-    ("ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_BFloat16_TN,tn_384_8_512_ld_512_512_384_rw_0_bias_None", MXFP4),
     (
-        lt("aScaleMode=BLK128x128_32F bScaleMode=VEC128_32F", "R_8F_E4M3").replace("=32 ", "=512 ").replace("=32]", "=512]"),
+        "ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_BFloat16_TN,tn_384_8_512_ld_512_512_384_rw_0_bias_None",
+        MXFP4,
+    ),
+    (
+        lt("aScaleMode=BLK128x128_32F bScaleMode=VEC128_32F", "R_8F_E4M3")
+        .replace("=32 ", "=512 ")
+        .replace("=32]", "=512]"),
         BLOCK.replace("384", "96"),
     ),
     (lt("aScaleMode=VEC32_UE8M0 bScaleMode=VEC32_UE8M0", "R_4F_E2M1"), MXFP4.replace("384x512", "96x32")),
@@ -62,8 +67,11 @@ READ = [
     (scaled_mm_v2("[4]", "[5]"), BLOCK),
     (scaled_mm_v2("[3]", "[3]"), MXFP8),
     (int4pack_mm(64), INT4),
-    (text_of(event("aten::_weight_int8pack_mm", X, tensor([384, 512], [512, 1], "signed char"), tensor([384], [1]))), INT8),
-]  # fmt: skip
+    (
+        text_of(event("aten::_weight_int8pack_mm", X, tensor([384, 512], [512, 1], "signed char"), tensor([384], [1]))),
+        INT8,
+    ),
+]
 
 
 @pytest.mark.parametrize(("text", "problem"), READ, ids=range(len(READ)))

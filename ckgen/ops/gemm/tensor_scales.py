@@ -1,4 +1,4 @@
-"""Other libraries' logs are read with a tensor's scale as part of alpha. A call that has such scales takes that winner."""
+"""Other libraries' logs are read with a tensor's scale as part of alpha. A call with such scales takes that winner."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -15,7 +15,7 @@ from ckgen.spec.gemm.instance import GemmInstance
 
 
 def borrowed_winner(chooser: Chooser, scales: Mapping[str, Form], epilogue: str | None) -> tuple[Any, Plan]:
-    """The entry, and its plan with the call's epilogue. `scales` are the first D operands, and `epilogue` lacks them."""
+    """The entry, and its plan with the call's epilogue. `scales` are the first D operands, which `epilogue` lacks."""
     vectors = [name for name, form in scales.items() if form.size > 1]
     without = with_scales(parse_epilogue(epilogue or "acc"), vectors)
     if len(vectors) == len(scales) or not without or not chooser.candidates.names:

@@ -22,7 +22,7 @@ from ckgen.spec.fields import tile_from
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS
-from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX
+from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, Scales
 from ckgen.spec.instance import Instance
 from ckgen.tuning.adapters.base import Adapter, Sample, Spec, matrices, other_waves, overlaps_itself
 from ckgen.tuning.adapters.numbers import random_pool, scale_pool, scales_exactly, small_values
@@ -35,6 +35,7 @@ _TILE_SIDES = (8, *range(16, 257, 16))
 _LOW_TILES = {"m": list(range(16, 129, 16)), "n": [64, 128]}
 _LOW_TILE_ROW_BYTES = (128, 256)
 _INNER_K_TILES = 8  # of PyTorch's int4 layout: the most that it takes
+_VENDORS_BLOCKS = Scales(BY_ROW, BY_BLOCK), Scales(BY_ROW, BY_ROW)
 T = TypeVar("T")
 
 
@@ -53,7 +54,11 @@ class GemmAdapter(Adapter):
     def _factors(self) -> dict[str, tuple[Shape, Storage]]:
         """A, B and any B2: the shape of their values, and where they lie."""
         p = self.problem
-        stored = {"a": Storage(p.layout[0], p.lda, p.stride_a), "b": Storage(p.layout[1], p.ldb, p.stride_b), "b2": p.b2}
+        stored = {
+            "a": Storage(p.layout[0], p.lda, p.stride_a),
+            "b": Storage(p.layout[1], p.ldb, p.stride_b),
+            "b2": p.b2,
+        }
         return {
             name: ((p.batch if each.stride else 1, *((p.m, p.k) if name == "a" else (p.k, p.n))), each)  # type: ignore[misc]
             for name, each in stored.items()
@@ -140,10 +145,11 @@ class GemmAdapter(Adapter):
 
     def _reference(self, instance: GemmInstance, factors: dict[str, Factor]) -> Callable[..., list[Bounded]]:
         """It still takes `c` and `d`."""
+        numbers: dict[str, Any] = {name: each.numbers for name, each in factors.items()}
         return partial(
             gemm_reference,
             instance,
-            **{name: each.numbers for name, each in factors.items()},
+            **numbers,
             scales=[each.multipliers for each in factors.values()] if any(self.problem.scales) else (),
             alpha=self.alpha,
             beta=self.beta,
@@ -191,7 +197,7 @@ class GemmAdapter(Adapter):
     def _vendor_quantized(self, torch: Any, named: dict[str, Any], name: str) -> Callable[[], object]:
         """PyTorch has block-scaled fp8 and int4 weights, for one matrix."""
         p, a, b = self.problem, named["a"][0], named[name][0]
-        if p.batch == 1 and p.dtype.is_fp8 and not p.b_dtype and p.scales in ((BY_ROW, BY_BLOCK), (BY_ROW, BY_ROW)):
+        if p.batch == 1 and p.dtype.is_fp8 and not p.b_dtype and p.scales in _VENDORS_BLOCKS:
             # It wants the scales of single rows or columns to be adjacent.
             of_a, of_b = named["scale_a"][0].T.contiguous().T, named[f"scale_{name}"][0]
             of_b = of_b if p.scales.b == BY_BLOCK else of_b.contiguous()
