@@ -61,7 +61,8 @@ class CpAsyncInstance(GemmInstance):
         }
 
     def operand_constants(self, operand: Operand) -> Constants:
-        return super().operand_constants(operand) | {"LoadsContiguousK": self.loads_contiguous_k(operand)}
+        own = {"LoadsContiguousK": self.loads_contiguous_k(operand), "LineBytes": LINE_BYTES}
+        return super().operand_constants(operand) | own
 
     def loads_contiguous_k(self, operand: Operand) -> bool:
         """The tf32 instruction cannot read across K, so there the copies transpose."""
