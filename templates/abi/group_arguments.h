@@ -42,4 +42,15 @@ struct ListArguments {
   u32 count;
 };
 
+// Of the kernel that writes `count` entries of a batch whose matrices lie anywhere. Each matrix of `entry` is an array
+// of pointers, of which it takes those from `first` on.
+struct ListTableArguments {
+  ListEntry entry;
+  char* entries;
+  u32 count;
+  u32 first;
+};
+
+constexpr int kListTableThreads = 64;
+
 }  // namespace ckgen

@@ -23,6 +23,7 @@ WARP_SPECIALIZED_KERNEL = Part("gemm/kernel/warp_specialized.h", "warp_specializ
 # The further entry points of an instance.
 REDUCE = Part("gemm/kernel/reduce.h", "reduce", "ReduceArguments", "kReduceThreads")
 REPACK = Part("gemm/kernel/repack.h", "repack", "RepackArguments", "kRepackThreads")
+LIST_TABLE = Part("gemm/kernel/list_table.h", "list_table", "ListTableArguments", "kListTableThreads")
 
 
 class BlockScheduler(NamedTuple):

@@ -1,5 +1,6 @@
-// The scheduler of a list of unrelated problems. The planner writes a dense kernel's arguments for each into a table.
-// A block finds its problem there, and runs the dense kernel on that entry in place of the launch's own arguments.
+// The scheduler of a list of unrelated problems. The planner, or kernel/list_table.h, writes a dense kernel's arguments
+// for each into a table. A block finds its problem there, and runs the dense kernel on that entry in place of the
+// launch's own arguments.
 #pragma once
 
 #include "abi/group_arguments.h"
