@@ -15,6 +15,7 @@ from ckgen.spec.gemm.parts import (
     BLOCK_SCHEDULERS,
     K_GROUP_SCHEDULER,
     LIST_SCHEDULER,
+    LIST_TABLE,
     REDUCE,
     ROW_GROUP_SCHEDULERS,
     Part,
@@ -217,6 +218,8 @@ class GemmInstance(Product, Instance):
 
     @property
     def helpers(self) -> tuple[Part, ...]:
+        if self.takes_lists:
+            return (LIST_TABLE,)
         return () if self.groups_along else self.dense_helpers
 
     @property
