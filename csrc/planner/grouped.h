@@ -16,6 +16,7 @@ struct GroupedGemm {
     GroupedCall outline = begin(call, plan);
     outline.raster_height = call.raster_height;
     outline.persistent_clusters = call.persistent_clusters;
+    if (kernel.takes_lists && call.has_pointers) return plan_pointers(kernel, gpu, outline, plan);
     kernel.takes_lists ? plan_list(kernel, gpu, outline, plan) : plan_grouped(kernel, gpu, outline, plan);
   }
 

@@ -25,6 +25,8 @@ struct GroupedCall : GemmCall {
   Indices gather;
   Indices scatter;
   i32 cuts_rows;
+  // Whether it is a batch of which each matrix is an array of pointers on the device.
+  i32 has_pointers;
   // Of a list, the sums of its problems' m * n and m + n: see plan_list.h.
   i64 list_elements;
   i64 list_sides;

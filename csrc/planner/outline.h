@@ -81,7 +81,7 @@ inline void write_outline(const GroupedCall& from, GroupedCall& to) {
   outliner.indices(from.ends, to.ends);
   outliner.indices(from.gather, to.gather);
   outliner.indices(from.scatter, to.scatter);
-  to.cuts_rows = from.cuts_rows;
+  to.cuts_rows = from.cuts_rows, to.has_pointers = from.has_pointers;
   to.list_elements = from.list_elements, to.list_sides = from.list_sides;
 }
 

@@ -153,7 +153,7 @@ struct Launch {
   i32 threads;
   i32 cluster;
   i32 shared_bytes;
-  // Whether it is faster if it starts only when the launch before it has ended.
+  // Whether it must, or had better, start only when the launch before it has ended.
   i32 shuns_overlap;
   i32 relocation_count;
   i32 map_count;

@@ -2,12 +2,19 @@
 //
 // The plan is of one call that stands for them all. It has their layout, their worst alignment, their count as its
 // batch and a typical problem's sizes, and its `ends` is the table's address.
+//
+// A batch by arrays of pointers is a list too, whose table a launch of its own writes into the workspace.
 #pragma once
 
 #include "planner/grouped_call.h"
 #include "planner/plan_gemm.h"
 
 namespace ckgen {
+
+// The order of a list's `GemmInstance.entries`.
+constexpr int kEntryListTable = 1;
+// A longer batch goes in parts, so that its table stays within 32 MB.
+constexpr i64 kMostTableEntries = 1 << 16;
 
 inline bool face_either_way(GemmProblem& problem, const GemmCall& call) {
   return face_kernel(problem, call, false) || face_kernel(problem, call, true);
@@ -27,6 +34,34 @@ inline void plan_list(const GroupedKernel& kernel, const Gpu& gpu, const Grouped
   plan.cost = tiled_cycles(problem, 1) / gpu.cycles_per_microsecond;
   add_launch(plan, kEntryGemm, {most_items, kernel.threads, kernel.shared_bytes},
              ListArguments{call.ends.data, u32(call.batch)});
+}
+
+inline void plan_pointers(const GroupedKernel& kernel, const Gpu& gpu, const GroupedCall& call, Plan& plan) {
+  if (!has_extents_within_limits(call, plan)) return;
+  GemmProblem one{kernel, gpu, 1, {}, 0};
+  if (!face_either_way(one, call)) return refuse_layout(plan);
+  if (call.batch == 0 || call.m == 0 || call.n == 0) return;
+  if (!lay_out_grid(one, one.tiles_m(), one.tiles_n(), kTiledRasterHeight, {1, 0}, plan)) return;
+
+  // The kernels take any alignment. To rank them, suppose distinct matrices that start on 16 bytes.
+  GemmProblem all = one;
+  all.batch = call.batch;
+  Matrix* const matrices[] = {&all.args.a, &all.args.b, &all.args.b2, &all.args.out};
+  for (Matrix* each : matrices) each->data = nullptr, each->batch_stride = kLineBytes;
+  plan.cost = tiled_cycles(all, 1) / gpu.cycles_per_microsecond;
+
+  const i64 items = one.args.grid.items, most = call.persistent_clusters ? call.persistent_clusters : kMostTableEntries;
+  const i64 at_once = min(min(call.batch, most), kMostWorkItems / items);
+  char* table = reserve(plan, call.workspace, at_once * sizeof(ListEntry));
+  for (i64 first = 0; first < call.batch; first += at_once) {
+    const u32 count = u32(min(at_once, call.batch - first));
+    add_launch(plan, kEntryListTable, {ceil_div(count, kListTableThreads), kListTableThreads},
+               ListTableArguments{{one.args}, table, count, u32(first)});
+    const Geometry geometry{count * items, kernel.threads, kernel.shared_bytes};
+    // Its blocks read the table before their pdl_wait().
+    if (Launch* launch = add_launch(plan, kEntryGemm, geometry, ListArguments{table, count}))
+      launch->shuns_overlap = true;
+  }
 }
 
 // Each of `calls` is one problem with its real addresses, and takes its alpha and beta from `list`. Returns how many

@@ -42,6 +42,7 @@ class Relocator {
     visit_all(static_cast<const Arguments&>(args), args.scales);
   }
   void visit(const ListArguments& args) { visit(args.entries); }
+  void visit(const ListTableArguments& args) { visit_all(static_cast<const GemmArguments&>(args.entry), args.entries); }
   void visit(const TrsmArguments& args) { visit_all(args.alpha, args.a, args.b); }
   void visit(const IdentityArguments& args) { visit(args.inverses); }
 
