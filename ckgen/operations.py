@@ -38,6 +38,7 @@ OPERATIONS = {
         suite="ckgen.verify.suite:GROUPED",
         adapter="ckgen.tuning.adapters.grouped:GroupedAdapter.of",
         log="ckgen.dispatch.call_log:gemm_entry",
+        export="ckgen.export.rules:GEMM",
     ),
     "trsm": Registration(
         schema="ckgen.spec.trsm.schema:TrsmFields",
@@ -54,6 +55,7 @@ OPERATIONS = {
         record="ckgen.runtime.quantize_record:quantize_record",
         suite="ckgen.verify.suite:QUANTIZE",
         adapter="ckgen.tuning.adapters.quantize:QuantizeAdapter",
+        export="ckgen.export.rules:QUANTIZE",
     ),
 }
 

@@ -28,14 +28,18 @@ Source = Annotated[bool, typer.Option("--source", help="Write source for CMake t
 NoFallbacks = Annotated[bool, typer.Option("--no-fallbacks", help="Hold only the specs' instances and the winners.")]
 
 
-def _epilogues(instances: "list[Instance]") -> list[str]:
-    """What ckgen_matmul must be given, to the letter."""
+def _matmul_calls(instances: "list[Instance]") -> list[str]:
+    """Those that rocBLAS's functions cannot make. Where an epilogue scales, the call that gives the most as scales."""
+    from ckgen.export.kinds import kinds_of
+
     lines = []
-    for each in (instance.signature for instance in instances if instance.signature.epilogue):
-        types = [f"a {each.input}", f"out {each.output}", *[f"out2 {each.output2}"] * bool(each.output2)]
-        types += [f"d{index} {dtype}" for index, dtype in enumerate(each.d)]
-        lines.append(f'  "{each.epilogue}" with {", ".join(types)}')
-    return ["ckgen_matmul has these epilogues:", *dict.fromkeys(lines)] if lines else []
+    for instance in instances:
+        own = instance.signature
+        if own.epilogue or own.quantization or own.grouping not in ((), ("list", "none")):
+            kind, *scaled = kinds_of(instance)
+            most = max((len(each.in_epilogue) for each in scaled), default=0)
+            lines += [f"  {kind}", *(f"    or {each}" for each in scaled if len(each.in_epilogue) == most)]
+    return ["ckgen_matmul has these epilogues, scales and groups:", *dict.fromkeys(lines)] if lines else []
 
 
 def _write_library(out: Path, selection: "Selection", db: Path | None, jobs: int | None, compiler: str | None) -> None:
@@ -103,4 +107,4 @@ def export(
         f"Wrote {out / HEADER} and {product}, with {counted(len(instances), 'instance')}{tuned} "
         f"for {', '.join(map(str, targets))}. {ending}"
     )
-    print(summary, *_epilogues(instances), sep="\n")
+    print(summary, *_matmul_calls(instances), sep="\n")

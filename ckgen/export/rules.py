@@ -3,27 +3,46 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+from ckgen.hardware.dtypes import operand_type_named
 from ckgen.spec.epilogue import IDENTITY, parse_epilogue
 from ckgen.spec.gemm.gated import gated
+from ckgen.spec.gemm.grouped import grouped
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.operands import with_operands
+from ckgen.spec.gemm.quantized import quantized
+from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scales, Types
 from ckgen.spec.instance import Instance, Signature
 
 _LEAST_FALLBACK_SIDE = 64
+_SCALES = {str(each): each for each in (MX, BY_BLOCK, *U4_SCALES)}
 
 
 class Rules(NamedTuple):
-    # The same main loop, of an instance with no epilogue, with this signature of its input type. None if it has none.
+    # The same main loop, of an instance with no epilogue, with this signature. None if it has none.
     with_signature: Callable[[Any, Signature], Instance | None]
     # Names the calls of its types that an instance takes at every size, stride and alignment, if there are such.
-    cover: Callable[[Any], Hashable | None]
+    cover: Callable[[Any], Hashable | None] = lambda instance: None
     # Of those that cover the same calls, the least is the fallback.
-    fallback_rank: Callable[[Any], tuple[int, ...]]
+    fallback_rank: Callable[[Any], tuple[int, ...]] = lambda instance: ()
+
+
+def _types_of(signature: Signature) -> Types:
+    words = dict(word.split("=") for word in signature.quantization.split())
+    b = operand_type_named(words["b_type"]) if "b_type" in words else signature.input
+    types = Types(signature.input, signature.output, signature.d, signature.output2).stored_as(signature.input, b)
+    return with_operands(types, Scales(*(_SCALES.get(words.get(name, "")) for name in ("scale_a", "scale_b"))))
 
 
 def _gemm_with_signature(instance: GemmInstance, signature: Signature) -> GemmInstance | None:
-    main_loop = gated(instance) if signature.has_b2 else instance
-    types = instance.types._replace(output=signature.output, d=signature.d, output2=signature.output2)
-    return main_loop and main_loop.with_ending(types, parse_epilogue(signature.epilogue or IDENTITY.text))
+    types = _types_of(signature)
+    if types.input != instance.types.input or (instance.types.quantization and not signature.quantization):
+        return None
+    form = quantized(instance, types)
+    if form and (form.groups_along or signature.grouping):
+        form = grouped(form, *signature.grouping) if signature.grouping else None
+    if form and signature.has_b2:
+        form = gated(form)
+    return form and form.with_ending(types, parse_epilogue(signature.epilogue or IDENTITY.text))
 
 
 def _gemm_cover(instance: GemmInstance) -> Hashable | None:
@@ -36,9 +55,14 @@ def _gemm_fallback_rank(instance: GemmInstance) -> tuple[int, ...]:
     return min(m, n) < _LEAST_FALLBACK_SIDE, m * n * k
 
 
+def _if_its_own(instance: Instance, signature: Signature) -> Instance | None:
+    return instance if signature == instance.signature else None
+
+
 GEMM = Rules(_gemm_with_signature, _gemm_cover, _gemm_fallback_rank)
 TRSM = Rules(
-    with_signature=lambda instance, signature: instance if signature == instance.signature else None,
+    _if_its_own,
     cover=lambda instance: "every variant" if instance.pipeline == "panel" else None,
     fallback_rank=lambda instance: (-instance.tile.size,),
 )
+QUANTIZE = Rules(_if_its_own)

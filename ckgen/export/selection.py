@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from ckgen.errors import Error, quoted
-from ckgen.export.rules import Rules
+from ckgen.export.rules import QUANTIZE, Rules
 from ckgen.export.tuned import Winner
-from ckgen.hardware.dtypes import DTYPES, DType, dtype_named
+from ckgen.hardware.dtypes import DTYPES, FP4, DType, operand_type_named
 from ckgen.hardware.targets import Target
 from ckgen.operations import OPERATIONS, load
 from ckgen.spec.catalogue import load_catalogue
+from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.instance import Instance, Signature
 
-_PAIRS = tuple(Signature(each, DTYPES[output]) for each in DTYPES.values() for output in each.outputs)
+_PAIRS = tuple(Signature(each, DTYPES[output]) for each in (*DTYPES.values(), FP4) for output in each.outputs)
+_BY_POINTERS = "list", "none"  # the grouping of the _batched functions
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,16 @@ class WantedTypes:
     in_full: tuple[Signature, ...] = ()
 
     def admits(self, instance: Instance) -> bool:
-        return Signature(*instance.signature[:2]) in self.pairs
+        types = instance.signature[:2]
+        if _rules(instance) is QUANTIZE:  # it goes with the products that take its input or its output
+            return any(pair.input in types for pair in self.pairs)
+        return Signature(*types) in self.pairs
 
     @property
     def of_rocblas(self) -> list[Signature]:
-        """Those that get a fallback though nothing else has them. gemm_ex has no tf32, and no fp8 result."""
-        return [pair for pair in self.pairs if pair.input.name != "tf32" and not pair.output.is_fp8]
+        """Those that get a fallback though nothing else has them. gemm_ex has no tf32, no fp4 and no fp8 result."""
+        pairs = [pair for pair in self.pairs if pair.input not in (DTYPES["tf32"], FP4) and not pair.output.is_fp8]
+        return [*pairs, *(pair._replace(grouping=_BY_POINTERS) for pair in pairs)]
 
 
 @dataclass
@@ -47,7 +53,7 @@ def parse_types(words: Iterable[str]) -> WantedTypes:
     pairs, in_full = [], []
     for word in words:
         try:
-            named = [dtype_named(name) for name in word.split(":", 1)]
+            named = [operand_type_named(name) for name in word.split(":", 1)]
         except Error as error:
             raise Error(f"--dtype: {error}") from None
         found = [pair for pair in _PAIRS if list(pair[: len(named)]) == named]
@@ -72,10 +78,13 @@ def _variants(instance: Instance, signatures: Iterable[Signature]) -> Iterator[I
     """Its main loop with each that it can have. One with an epilogue serves only that."""
     if instance.signature.epilogue:
         return iter(())
-    dtype = instance.signature.input
-    storable = {*instance.target.outputs_for(dtype), None}
-    own = (each for each in signatures if each.input == dtype and {each.output, each.output2} <= storable)
+    outputs_for = instance.target.outputs_for
+    own = (each for each in signatures if {each.output, each.output2} <= {*outputs_for(each.input), None})
     return filter(None, (_rules(instance).with_signature(instance, each) for each in own))
+
+
+def _operands(signature: Signature) -> tuple[object, ...]:
+    return signature.input, signature.quantization, signature.grouping
 
 
 def _cover(instance: Instance) -> tuple[object, ...] | None:
@@ -84,13 +93,29 @@ def _cover(instance: Instance) -> tuple[object, ...] | None:
 
 
 def _require_arithmetic(dtype: DType, targets: Sequence[Target]) -> None:
-    if not any(target.instructions_for(dtype) for target in targets):
+    if dtype != FP4 and not any(target.instructions_for(dtype) for target in targets):
         raise Error(f"--dtype: {', '.join(map(str, targets))} has no arithmetic for {dtype}. Leave it out.")
+
+
+def _is_plain(instance: Instance) -> bool:
+    return not (instance.signature.quantization or instance.signature.grouping)
+
+
+def _largest_by_pointers(instances: Iterable[Instance], signatures: Sequence[Signature]) -> Iterable[Instance]:
+    """For each type and layout, the form of the largest tile. Every main loop's would double the build."""
+    forms: dict[tuple[object, ...], Instance] = {}
+    dense = [each for each in instances if isinstance(each, GemmInstance) and _is_plain(each)]
+    for instance in sorted(dense, key=lambda each: -each.tile.m * each.tile.n):
+        signature = instance.signature._replace(grouping=_BY_POINTERS)
+        key = instance.target, signature, instance.layout
+        if key not in forms and signature in signatures:
+            forms |= {key: each for each in _variants(instance, [signature])}
+    return forms.values()
 
 
 def _fallbacks(targets: Sequence[Target], signatures: Sequence[Signature], held: list[Instance]) -> Iterator[Instance]:
     covered = {None, *map(_cover, held)}
-    shipped = filter(_is_callable, load_catalogue(None, targets).instances)
+    shipped = (each for each in load_catalogue(None, targets).instances if _is_callable(each) and _is_plain(each))
     for instance in sorted(filter(_cover, shipped), key=lambda each: _rules(each).fallback_rank(each)):
         for variant in _variants(instance, signatures):
             if _cover(variant) not in covered:
@@ -113,9 +138,14 @@ def select(
         (main_loops if _is_callable(instance) else selection.uncallable).append(instance)
     own = list(filter(wanted.admits, main_loops))
     # As in Python, a main loop competes for an output type even if its own spec has another. It does not for an
-    # epilogue, since each would double the build.
-    in_full = dict.fromkeys((*(each.signature for each in own if not each.signature.epilogue), *wanted.in_full))
-    variants = (variant for each in main_loops for variant in _variants(each, in_full))
+    # epilogue, for scales or for groups, since each would double the build.
+    products = [each.signature for each in own if _rules(each) is not QUANTIZE]
+    in_full = dict.fromkeys((*(each for each in products if not each.epilogue), *wanted.in_full))
+    variants = (
+        variant
+        for each in main_loops
+        for variant in _variants(each, (one for one in in_full if _operands(one) == _operands(each.signature)))
+    )
     selection.is_spare = dict.fromkeys((*own, *variants), False)
     # A winner covers nothing: its tile may suit its own problem alone.
     covering = selection.instances
@@ -126,8 +156,10 @@ def select(
             selection.is_spare.setdefault(winner.instance, True)
             selection.winners += [] if winner.doubt else [winner]
     if has_fallbacks:
-        signatures = *wanted.of_rocblas, *wanted.in_full, *(each.signature for each in selection.instances)
-        selection.is_spare |= dict.fromkeys(_fallbacks(targets, list(dict.fromkeys(signatures)), covering), True)
+        held = (each.signature for each in selection.instances if _rules(each) is not QUANTIZE)
+        signatures = list(dict.fromkeys((*wanted.of_rocblas, *wanted.in_full, *held)))
+        for spare in *_fallbacks(targets, signatures, covering), *_largest_by_pointers(covering, wanted.of_rocblas):
+            selection.is_spare.setdefault(spare, True)
     if not selection.instances:
         raise Error("The export would hold no instance. Give a spec of the types of --dtype, or leave an option out.")
     return selection

@@ -6,11 +6,13 @@ from collections import defaultdict
 from typing import Any
 
 from ckgen.compile.render import render_template
+from ckgen.export.kinds import Kind, kinds_of
 from ckgen.export.selection import Selection
 from ckgen.hardware.dtypes import DType
 from ckgen.hardware.targets import Target
 from ckgen.runtime.planner import record_of, signature_record
 from ckgen.runtime.records import target_record
+from ckgen.spec.gemm.types import MX, Scale
 from ckgen.spec.instance import Signature
 
 IMAGE_SUFFIX = ".image"  # of a compiled kernel, which the source includes by its instance's name
@@ -41,9 +43,19 @@ def _datatype(dtype: DType | None) -> str:
     return f"ckgen_datatype_{_ROCBLAS_TYPE_NAMES.get(dtype.name, dtype.name)}_r" if dtype else "{}"
 
 
-def _types(signature: Signature) -> str:
-    first, d = map(_datatype, (signature.input, signature.output, signature.output2)), map(_datatype, signature.d)
-    return f"{{{', '.join(first)}, {{{', '.join(d)}}}, {int(signature.input.name == 'tf32')}}}"
+def _block(scale: Scale | None) -> list[int]:
+    return [scale.rows, scale.k, int(scale == MX)] if scale else []
+
+
+def _kind(kind: Kind) -> str:
+    own = kind.signature
+    groups, index = own.grouping or ("none", "none")
+    fields: list[object] = [*map(_datatype, (own.input, own.output, own.output2)), f"{{{', '.join(map(_datatype, own.d))}}}"]
+    fields += [int(own.input.name == "tf32"), _datatype(kind.b), *(initializer(_block(each)) for each in kind.scales)]
+    fields += [int(name in kind.in_epilogue) for name in ("scale_a", "scale_b")]
+    fields += [f"ckgen_grouping_{'pointers' if groups == 'list' else groups}"]
+    fields += [int(index in (name, "both")) for name in ("gather", "scatter")]
+    return f"{{{', '.join(map(str, fields))}}}"
 
 
 def _tables(selection: Selection, target: Target) -> dict[str, Any]:
@@ -59,10 +71,11 @@ def _tables(selection: Selection, target: Target) -> dict[str, Any]:
                 "kernel": initializer(record),
             }
         )
+    kinds = {(each.op, each.signature): kinds_of(each) for each in modules}
     tables = [
         {
             "op": op,
-            "types": _types(signature),
+            "kinds": [(_kind(each), _c_string(each.signature.epilogue)) for each in kinds[op, signature]],
             "signature": initializer(signature_record(signature)),
             "rows": own,
         }

@@ -60,6 +60,10 @@ typedef enum ckgen_datatype_ {
   /* The OCP encodings, which rocBLAS lacks. */
   ckgen_datatype_f8e4m3_r = 200,
   ckgen_datatype_f8e5m2_r = 201,
+  /* Two to a byte, along k. Their strides count bytes. */
+  ckgen_datatype_u4_r = 202,     /* as ckgen_pack_weights lays it out */
+  ckgen_datatype_f4e2m1_r = 203, /* with the even k in the low nibble */
+  ckgen_datatype_e8m0_r = 204,   /* an MX scale */
   ckgen_datatype_invalid = 255
 } ckgen_datatype;
 
@@ -135,6 +139,27 @@ ckgen_status ckgen_gemm_strided_batched_ex(ckgen_handle handle, ckgen_operation 
                                            ckgen_stride stride_d, ckgen_int batch_count, ckgen_datatype compute_type,
                                            ckgen_gemm_algo algo, int32_t solution_index, uint32_t flags);
 
+/* The same for matrices that lie anywhere. Their arrays of pointers are on the device, and are read when the call runs.
+ */
+ckgen_status ckgen_hgemm_batched(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, ckgen_int m,
+                                 ckgen_int n, ckgen_int k, const ckgen_half* alpha, const ckgen_half* const A[],
+                                 ckgen_int lda, const ckgen_half* const B[], ckgen_int ldb, const ckgen_half* beta,
+                                 ckgen_half* const C[], ckgen_int ldc, ckgen_int batch_count);
+ckgen_status ckgen_sgemm_batched(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, ckgen_int m,
+                                 ckgen_int n, ckgen_int k, const float* alpha, const float* const A[], ckgen_int lda,
+                                 const float* const B[], ckgen_int ldb, const float* beta, float* const C[],
+                                 ckgen_int ldc, ckgen_int batch_count);
+ckgen_status ckgen_dgemm_batched(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, ckgen_int m,
+                                 ckgen_int n, ckgen_int k, const double* alpha, const double* const A[], ckgen_int lda,
+                                 const double* const B[], ckgen_int ldb, const double* beta, double* const C[],
+                                 ckgen_int ldc, ckgen_int batch_count);
+ckgen_status ckgen_gemm_batched_ex(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, ckgen_int m,
+                                   ckgen_int n, ckgen_int k, const void* alpha, const void* a, ckgen_datatype a_type,
+                                   ckgen_int lda, const void* b, ckgen_datatype b_type, ckgen_int ldb, const void* beta,
+                                   const void* c, ckgen_datatype c_type, ckgen_int ldc, void* d, ckgen_datatype d_type,
+                                   ckgen_int ldd, ckgen_int batch_count, ckgen_datatype compute_type,
+                                   ckgen_gemm_algo algo, int32_t solution_index, uint32_t flags);
+
 /* The solution indices that take this problem, the default first. With a null list_array, *list_size becomes their
  * number; otherwise it gives the array's length, and becomes the number written. */
 ckgen_status ckgen_gemm_strided_batched_ex_get_solutions(
@@ -144,6 +169,14 @@ ckgen_status ckgen_gemm_strided_batched_ex_get_solutions(
     ckgen_int ldc, ckgen_stride stride_c, void* d, ckgen_datatype d_type, ckgen_int ldd, ckgen_stride stride_d,
     ckgen_int batch_count, ckgen_datatype compute_type, ckgen_gemm_algo algo, uint32_t flags, ckgen_int* list_array,
     ckgen_int* list_size);
+ckgen_status ckgen_gemm_batched_ex_get_solutions(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB,
+                                                 ckgen_int m, ckgen_int n, ckgen_int k, const void* alpha,
+                                                 const void* a, ckgen_datatype a_type, ckgen_int lda, const void* b,
+                                                 ckgen_datatype b_type, ckgen_int ldb, const void* beta, const void* c,
+                                                 ckgen_datatype c_type, ckgen_int ldc, void* d, ckgen_datatype d_type,
+                                                 ckgen_int ldd, ckgen_int batch_count, ckgen_datatype compute_type,
+                                                 ckgen_gemm_algo algo, uint32_t flags, ckgen_int* list_array,
+                                                 ckgen_int* list_size);
 
 /* Element (i, j) of matrix number g is data[g * batch_stride + i * row_stride + j * column_stride]. A stride of 0
  * broadcasts an input. One that the call does not have is all zeros. */
@@ -152,6 +185,28 @@ typedef struct ckgen_matrix {
   ckgen_datatype type;
   ckgen_stride row_stride, column_stride, batch_stride;
 } ckgen_matrix;
+
+/* Scales of f32_r or e8m0_r. Their shape gives the block that shares one, and an extent of 1 broadcasts:
+ *   for a: m by 1, or by ceil(k / 128), or with e8m0_r by ceil(k / 32)
+ *   for b: the same along k, by n; or ceil(k / 128) by ceil(n / 128) */
+typedef struct ckgen_scales {
+  ckgen_matrix values;
+  int64_t rows, columns;
+} ckgen_scales;
+
+/* What the batch_count of a ckgen_matmul counts. */
+typedef enum ckgen_grouping_ {
+  ckgen_grouping_none = 0,
+  ckgen_grouping_m = 1,       /* groups of the rows of one a and one output, each with its own b */
+  ckgen_grouping_k = 2,       /* groups along the k of one a and one b, each with its own output */
+  ckgen_grouping_pointers = 3 /* the pointers in the array on the device that each matrix's `data` is */
+} ckgen_grouping;
+
+/* For each of the product's m rows, one of a matrix's `rows`. They are on the device. */
+typedef struct ckgen_indices {
+  const int32_t* data;
+  int64_t rows;
+} ckgen_indices;
 
 /* out, out2 = epilogue(acc, acc2, d0 ... d3), with acc = alpha * a * b + beta * c and acc2 = alpha * a * b2.
  * Start from zeros, and set `size`. */
@@ -167,12 +222,52 @@ typedef struct ckgen_matmul_args {
   bool allow_tf32;
   int32_t split_k;        /* 0 leaves it to the planner */
   int32_t solution_index; /* likewise */
+  ckgen_scales scale_a, scale_b;
+  ckgen_scales scale_b2; /* of scale_b's shape; without it, that serves b2 too */
+  ckgen_grouping grouping;
+  const int32_t* offsets; /* each group's end, on the device */
+  ckgen_indices gather;   /* with groups along m: the rows of a */
+  ckgen_indices scatter;  /* and those of c, the outputs and the D operands */
 } ckgen_matmul_args;
 
 ckgen_status ckgen_matmul(ckgen_handle handle, const ckgen_matmul_args* args);
 /* The list is as for ckgen_gemm_strided_batched_ex_get_solutions. */
 ckgen_status ckgen_matmul_get_solutions(ckgen_handle handle, const ckgen_matmul_args* args, ckgen_int* list_array,
                                         ckgen_int* list_size);
+
+typedef enum ckgen_weight_format_ {
+  ckgen_weight_format_gptq = 1,
+  ckgen_weight_format_gptq_v2 = 2,
+  ckgen_weight_format_awq = 3,
+  ckgen_weight_format_compressed_tensors = 4,
+  ckgen_weight_format_mxfp4 = 5,
+  ckgen_weight_format_fp8 = 6
+} ckgen_weight_format;
+
+/* A layer's quantised weights, which stand for a b of k by n. The tensors are on the host, contiguous and as the
+ * checkpoint stores them, with one expert's after another's. Start from zeros, and set `size`. */
+typedef struct ckgen_checkpoint {
+  size_t size; /* sizeof(ckgen_checkpoint) */
+  ckgen_weight_format format;
+  int64_t experts, k, n;
+  int64_t group_size; /* 32, 64 or 128, or 0 or -1 for all of k. fp8 has 128 for blocks; mxfp4 ignores it */
+  const void *q, *scales;
+  ckgen_datatype scale_type;
+  const void* zeros;    /* NULL where the checkpoint has none */
+  const int32_t* g_idx; /* likewise. It must not reorder k */
+} ckgen_checkpoint;
+
+/* Packs them for the handle's GPU into `packed`, which is *size bytes on the host. *size becomes the number needed, and
+ * with a null `packed` that is all. The result is no stored format. */
+ckgen_status ckgen_pack_weights(ckgen_handle handle, const ckgen_checkpoint* checkpoint, void* packed, size_t* size);
+/* Fills in b and scale_b for a copy of those bytes at `packed` on the device, aligned to 16. It reads no tensor. */
+ckgen_status ckgen_describe_weights(ckgen_handle handle, const ckgen_checkpoint* checkpoint, void* packed,
+                                    ckgen_matrix* b, ckgen_scales* scale_b);
+
+/* Turns x, of m by k, into a row-major fp8 q and f32 scales. `scale` is m by 1 if block is 0, and m by ceil(k / 128) if
+ * it is 128. */
+ckgen_status ckgen_quantize(ckgen_handle handle, int64_t m, int64_t k, int64_t block, const ckgen_matrix* x,
+                            const ckgen_matrix* q, const ckgen_matrix* scale);
 
 /* The instance's name, or NULL if this library has no such index. Indices differ between exports; names do not. */
 const char* ckgen_solution_name(int32_t solution_index);
@@ -259,6 +354,24 @@ ckgen_status ckgen_gemm_strided_batched_ex_64(ckgen_handle handle, ckgen_operati
                                               ckgen_stride stride_c, void* d, ckgen_datatype d_type, int64_t ldd,
                                               ckgen_stride stride_d, int64_t batch_count, ckgen_datatype compute_type,
                                               ckgen_gemm_algo algo, int32_t solution_index, uint32_t flags);
+ckgen_status ckgen_hgemm_batched_64(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, int64_t m,
+                                    int64_t n, int64_t k, const ckgen_half* alpha, const ckgen_half* const A[],
+                                    int64_t lda, const ckgen_half* const B[], int64_t ldb, const ckgen_half* beta,
+                                    ckgen_half* const C[], int64_t ldc, int64_t batch_count);
+ckgen_status ckgen_sgemm_batched_64(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, int64_t m,
+                                    int64_t n, int64_t k, const float* alpha, const float* const A[], int64_t lda,
+                                    const float* const B[], int64_t ldb, const float* beta, float* const C[],
+                                    int64_t ldc, int64_t batch_count);
+ckgen_status ckgen_dgemm_batched_64(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, int64_t m,
+                                    int64_t n, int64_t k, const double* alpha, const double* const A[], int64_t lda,
+                                    const double* const B[], int64_t ldb, const double* beta, double* const C[],
+                                    int64_t ldc, int64_t batch_count);
+ckgen_status ckgen_gemm_batched_ex_64(ckgen_handle handle, ckgen_operation transA, ckgen_operation transB, int64_t m,
+                                      int64_t n, int64_t k, const void* alpha, const void* a, ckgen_datatype a_type,
+                                      int64_t lda, const void* b, ckgen_datatype b_type, int64_t ldb, const void* beta,
+                                      const void* c, ckgen_datatype c_type, int64_t ldc, void* d, ckgen_datatype d_type,
+                                      int64_t ldd, int64_t batch_count, ckgen_datatype compute_type,
+                                      ckgen_gemm_algo algo, int32_t solution_index, uint32_t flags);
 ckgen_status ckgen_strsm_64(ckgen_handle handle, ckgen_side side, ckgen_fill uplo, ckgen_operation transA,
                             ckgen_diagonal diag, int64_t m, int64_t n, const float* alpha, const float* A, int64_t lda,
                             float* B, int64_t ldb);

@@ -23,17 +23,33 @@ struct Module {
   Span<const char*> entries;
 };
 
-// Zero stands for a matrix that the call does not have.
-struct Types {
+// The part of an operand, as rows of K, that shares a scale.
+struct ScaleBlock {
+  i32 rows, k, is_mx;
+};
+
+// With its epilogue, all that picks a call's table. Zero stands for what the call does not have.
+struct Kind {
   ckgen_datatype input, output, output2, d[4];
   i32 is_tf32;
+  // Where it is not A's type.
+  ckgen_datatype b;
+  // Those that the main loop applies,
+  ScaleBlock scale_a, scale_b;
+  // and those that come before `d` as the kernel's D operands.
+  i32 epilogue_scales_a, epilogue_scales_b;
+  i32 grouping, gathers, scatters;
+
+  bool has_scales_in_epilogue() const { return epilogue_scales_a || epilogue_scales_b; }
 };
 
 // The instances of one operation and signature. A solution's id is its place in `kModules`, and the caller's
 // solution index is one more. Those that no spec asked for are spares, so the library chooses as Python does.
 struct Table {
   const char* op;
-  Types types;
+  Kind kind;
+  // As the caller writes it. The signature's has any scales in it.
+  const char* epilogue;
   Signature signature;
   Span<Solution> solutions;
 };
@@ -52,6 +68,7 @@ struct Target {
   bool is_amd;
   bool has_tma;
   bool has_pdl;
+  bool fp8_is_fnuz;
   int shared_bytes;
   TargetGpu gpu;
   Span<Table> tables;

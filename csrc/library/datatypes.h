@@ -9,27 +9,29 @@ namespace ckgen::library {
 struct Datatype {
   ckgen_datatype code;
   const char* logged_name;
-  int bytes;
+  int bits;
   const char* name;  // in a spec
 };
 
 inline constexpr Datatype kDatatypes[] = {
-    {ckgen_datatype_f16_r, "f16_r", 2, "f16"},
-    {ckgen_datatype_bf16_r, "bf16_r", 2, "bf16"},
-    {ckgen_datatype_f32_r, "f32_r", 4, "f32"},
-    {ckgen_datatype_f64_r, "f64_r", 8, "f64"},
-    {ckgen_datatype_i8_r, "i8_r", 1, "i8"},
-    {ckgen_datatype_i32_r, "i32_r", 4, "i32"},
-    {ckgen_datatype_f8_r, "f8e4m3fnuz", 1, "f8e4m3fnuz"},
-    {ckgen_datatype_bf8_r, "f8e5m2fnuz", 1, "f8e5m2fnuz"},
-    {ckgen_datatype_f8e4m3_r, "f8e4m3", 1, "f8e4m3"},
-    {ckgen_datatype_f8e5m2_r, "f8e5m2", 1, "f8e5m2"},
+    {ckgen_datatype_f16_r, "f16_r", 16, "f16"},
+    {ckgen_datatype_bf16_r, "bf16_r", 16, "bf16"},
+    {ckgen_datatype_f32_r, "f32_r", 32, "f32"},
+    {ckgen_datatype_f64_r, "f64_r", 64, "f64"},
+    {ckgen_datatype_i8_r, "i8_r", 8, "i8"},
+    {ckgen_datatype_i32_r, "i32_r", 32, "i32"},
+    {ckgen_datatype_f8_r, "f8e4m3fnuz", 8, "f8e4m3fnuz"},
+    {ckgen_datatype_bf8_r, "f8e5m2fnuz", 8, "f8e5m2fnuz"},
+    {ckgen_datatype_f8e4m3_r, "f8e4m3", 8, "f8e4m3"},
+    {ckgen_datatype_f8e5m2_r, "f8e5m2", 8, "f8e5m2"},
+    {ckgen_datatype_u4_r, "u4", 4, "u4"},
+    {ckgen_datatype_f4e2m1_r, "f4e2m1", 4, "f4e2m1"},
 };
 
 inline Datatype datatype(ckgen_datatype code) {
   for (const Datatype& each : kDatatypes)
     if (each.code == code) return each;
-  return {code, "invalid", 1, "invalid"};
+  return {code, "invalid", 8, "invalid"};
 }
 
 inline f64 value_of_half(u16 bits) {

@@ -5,6 +5,8 @@
 
 namespace ckgen::library {
 
+// As a GroupedGemm, its operands are arrays of pointers.
+template <class Op>
 struct GemmRequest {
   ckgen_handle handle;
   ckgen_operation trans_a, trans_b;
@@ -21,20 +23,18 @@ struct GemmRequest {
     if (handle->logs()) log(function);
     CKGEN_TRY(check_shapes());
     if (is_empty()) return handle->nothing_to_do();
-    const GemmCall call = as_call();
+    const GroupedCall call = as_call();
     if (!d.data && leaves_d_as_it_is(call)) return handle->nothing_to_do();
     if (!handle->is_querying) CKGEN_TRY(check_pointers(call));
     CKGEN_TRY(check_output_and_types());
 
     const Table* table = find_table();
     if (!table) return ckgen_status_not_implemented;
-    const Solutions<Gemm> solutions(*handle->device, table, call);
     const bool is_named = algo == ckgen_gemm_algo_solution_index && solution_index > 0;
-    const Choice choice =
-        is_named ? solutions.named(solution_index - 1) : handle->gemm_choices.best(*handle->device, table, call);
-    if (!choice.solution.kernel) return is_named ? ckgen_status_invalid_value : solutions.refusal();
+    Choice choice;
+    CKGEN_TRY(choose<Op>(handle, table, call, is_named ? solution_index : 0, choice));
     if (flags & ckgen_gemm_flags_check_solution_index) return handle->nothing_to_do();
-    return run_choice<Gemm>(handle, table, call, choice, is_named);
+    return run_choice<Op>(handle, table, call, choice, is_named);
   }
 
   ckgen_status list_solutions(ckgen_int* list, ckgen_int* size) const {
@@ -44,12 +44,19 @@ struct GemmRequest {
     if (!is_empty()) CKGEN_TRY(check_output_and_types());
     const Table* table = find_table();
     if (!table) return ckgen_status_not_implemented;
-    const GemmCall call = as_call();
-    return Solutions<Gemm>(*handle->device, table, call).list(list, size);
+    const GroupedCall call = as_call();
+    return Solutions<Op>(*handle->device, table, call).list(list, size);
   }
 
  private:
-  const Table* find_table() const { return table_of<Gemm>(*handle->device->target, {a.type, d.type}); }
+  static constexpr bool kHasPointers = kSame<Op, GroupedGemm>;
+
+  const Table* find_table() const {
+    Kind kind{a.type, d.type};
+    kind.grouping = kHasPointers ? ckgen_grouping_pointers : ckgen_grouping_none;
+    return table_of<Op>(*handle->device->target, kind);
+  }
+
   bool is_empty() const { return m == 0 || n == 0 || batch == 0; }
   bool transposes_a() const { return trans_a != ckgen_operation_none; }
   bool transposes_b() const { return trans_b != ckgen_operation_none; }
@@ -69,9 +76,10 @@ struct GemmRequest {
 
   // What the result does not depend on may be null.
   ckgen_status check_pointers(const GemmCall& call) const {
-    const bool has_product = k == 0 || (alpha && (is_zero(call.alpha) || (a.is_usable() && b.is_usable())));
-    const bool has_c = beta && (is_zero(call.beta) || c.is_usable());
-    return has_product && has_c && d.is_usable() ? ckgen_status_success : ckgen_status_invalid_pointer;
+    const auto is_usable = [](const Operand& each) { return each.is_usable(kHasPointers); };
+    const bool has_product = k == 0 || (alpha && (is_zero(call.alpha) || (is_usable(a) && is_usable(b))));
+    const bool has_c = beta && (is_zero(call.beta) || is_usable(c));
+    return has_product && has_c && is_usable(d) ? ckgen_status_success : ckgen_status_invalid_pointer;
   }
 
   ckgen_status check_output_and_types() const {
@@ -79,7 +87,8 @@ struct GemmRequest {
       if (c.ld != d.ld || c.stride != d.stride) return ckgen_status_invalid_size;
       if (c.type != d.type) return ckgen_status_invalid_value;
     }
-    if (is_past_32_bits(m, n, k, batch) || d.overlaps_itself(batch, m, n)) return ckgen_status_invalid_size;
+    if (is_past_32_bits(m, n, k, batch) || (!kHasPointers && d.overlaps_itself(batch, m, n)))
+      return ckgen_status_invalid_size;
     return a.type == b.type && c.type == d.type && takes_compute_type() ? ckgen_status_success
                                                                         : ckgen_status_not_implemented;
   }
@@ -91,8 +100,9 @@ struct GemmRequest {
     return is_float && a.type == compute_type && d.type == compute_type;
   }
 
-  GemmCall as_call() const {
-    GemmCall call{};
+  GroupedCall as_call() const {
+    GroupedCall call{};
+    call.has_pointers = kHasPointers;
     call.batch = batch, call.m = m, call.n = n, call.k = k;
     call.alpha = scalar(alpha);
     call.beta = scalar(beta);

@@ -5,7 +5,8 @@
 #include "library/solutions.h"
 #include "library/workspace.h"
 #include "log/call_log.h"
-#include "planner/gemm.h"
+#include "planner/grouped.h"
+#include "planner/quantize.h"
 #include "planner/trsm.h"
 
 namespace ckgen::library {
@@ -22,8 +23,11 @@ struct Handle {
   Launch* launches;
   int launch_capacity;
   ChoiceCache<Gemm> gemm_choices;
+  ChoiceCache<GroupedGemm> grouped_choices;
   ChoiceCache<Trsm> trsm_choices;
 
+  ChoiceCache<Gemm>& choices(Gemm) { return gemm_choices; }
+  ChoiceCache<GroupedGemm>& choices(GroupedGemm) { return grouped_choices; }
   bool logs() const { return log_layers && !is_querying; }
   ckgen_status nothing_to_do() const { return is_querying ? ckgen_status_size_unchanged : ckgen_status_success; }
 };
@@ -33,6 +37,17 @@ struct Handle {
 struct ckgen_handle_ : ckgen::library::Handle {};
 
 namespace ckgen::library {
+
+// Of a product: the solution that a positive `index` names, or else the best.
+template <class Op>
+ckgen_status choose(ckgen_handle handle, const Table* table, const typename Op::Call& call, int index, Choice& choice) {
+  const Solutions<Op> solutions(*handle->device, table, call);
+  // The cache knows a call by its outline, which has no split count.
+  choice = index > 0      ? solutions.named(index - 1)
+           : call.split_k ? solutions.best()
+                          : handle->choices(Op{}).best(*handle->device, table, call);
+  return choice.solution.kernel ? ckgen_status_success : index > 0 ? ckgen_status_invalid_value : solutions.refusal();
+}
 
 // Plans `choice` into the handle's launches.
 template <class Op>

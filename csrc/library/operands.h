@@ -14,7 +14,9 @@ struct Operand {
   i64 ld;
   i64 stride;
 
-  bool is_usable() const { return data && u64(data) % datatype(type).bytes == 0; }
+  bool is_usable(bool as_pointers = false) const {
+    return data && u64(data) % (as_pointers ? sizeof data : ceil_div(datatype(type).bits, 8)) == 0;
+  }
 
   // Along an extent of one the stride is zero, as it is from Python.
   Matrix as_matrix(i64 batch, i64 rows, i64 columns, bool is_transposed = false) const {
@@ -38,6 +40,24 @@ struct Operand {
     return false;
   }
 };
+
+// As from Python, the stride along an extent of one is zero, and an empty matrix fits every layout.
+inline Matrix as_matrix(const ckgen_matrix& matrix, i64 batch, i64 rows, i64 columns) {
+  if (!matrix.type) return {};
+  if (!rows || !columns) return {(char*)matrix.data, 0, 1, 1};
+  return {(char*)matrix.data, batch > 1 ? matrix.batch_stride : 0, rows > 1 ? matrix.row_stride : 0,
+          columns > 1 ? matrix.column_stride : 0};
+}
+
+// It must have a unit stride too.
+inline bool has_distinct_elements(const ckgen_matrix& output, i64 batch, i64 rows, i64 columns) {
+  const bool is_column_major = rows == 1 || output.row_stride == 1;
+  if (!is_column_major && columns > 1 && output.column_stride != 1) return false;
+  const i64 length = is_column_major ? rows : columns, lines = is_column_major ? columns : rows;
+  const i64 step = is_column_major ? output.column_stride : output.row_stride;
+  const i64 ld = lines > 1 ? i64(step < 0 ? -u64(step) : step) : length;
+  return ld >= length && !Operand{nullptr, output.type, ld, output.batch_stride}.overlaps_itself(batch, length, lines);
+}
 
 // The _64 functions can be given sizes that no kernel takes, and whose products overflow.
 template <class... Sizes>

@@ -9,10 +9,10 @@ namespace ckgen::library {
 
 // Null if the export has none.
 template <class Op>
-const Table* table_of(const Target& target, const Types& types, const char* epilogue = "") {
+const Table* table_of(const Target& target, const Kind& kind, const char* epilogue = "") {
   for (const Table& each : target.tables)
-    if (!__builtin_memcmp(&each.types, &types, sizeof types) && !strcmp(each.op, Op::kName) &&
-        is_same_expression(each.signature.epilogue, epilogue))
+    if (!__builtin_memcmp(&each.kind, &kind, sizeof kind) && !strcmp(each.op, Op::kName) &&
+        is_same_expression(each.epilogue, epilogue))
       return &each;
   return nullptr;
 }
