@@ -62,7 +62,8 @@ def parse_types(words: Iterable[str]) -> WantedTypes:
             choices = ", ".join(f"{pair.input}:{pair.output}" for pair in own)
             raise Error(f"--dtype: the C interface has no {quoted(word)}. Use an input type, or one of: {choices}.")
         pairs += found
-        in_full += found if len(named) == 2 or named[0].name == "tf32" else []
+        # fp4 has no product without scales, which only a spec can name.
+        in_full += found if named[0] != FP4 and (len(named) == 2 or named[0].name == "tf32") else []
     return WantedTypes(tuple(pairs), tuple(in_full)) if pairs else WantedTypes()
 
 

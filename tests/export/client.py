@@ -19,6 +19,7 @@ _ARGUMENT_TYPES = {
 }
 _RESULT_TYPES = {"ckgen_status": ctypes.c_int, "bool": ctypes.c_bool, "const char*": ctypes.c_char_p}
 _TYPE_NAMES = {"float16": "f16", "float32": "f32", "float64": "f64", "int8": "i8", "int32": "i32", "bfloat16": "bf16"}
+_TYPE_NAMES |= {"float8_e4m3fnuz": "f8", "float8_e4m3fn": "f8e4m3", "uint8": "e8m0", "float8_e8m0fnu": "e8m0"}
 OPERATIONS = {"N": 111, "T": 112, "C": 113}
 
 
@@ -99,13 +100,14 @@ class Client:
     def datatype(self, dtype):
         return self.enums[f"datatype_{_TYPE_NAMES[np.dtype(dtype).name]}_r"]
 
-    def gemm_arguments(self, a, b, c, transposes="NN", alpha=1, beta=0, compute=None, d=None):
+    def gemm_arguments(self, a, b, c, transposes="NN", alpha=1, beta=0, compute=None, d=None, by_pointers=False):
         compute = compute or c.host.dtype
         (batch, m, n), k = c.host.shape, a.host.shape[2 if transposes[0] == "N" else 1]
         values = {"transa": OPERATIONS[transposes[0]], "transb": OPERATIONS[transposes[1]], "m": m, "n": n, "k": k}
         values |= {"alpha": np.array(alpha, compute), "beta": np.array(beta, compute), "batch_count": batch}
         for name, each in zip("abcd", (a, b, c, d or c), strict=True):
-            values |= {name: each.address, f"ld{name}": each.ld, f"stride_{name}": each.stride}
+            values |= {name: each.pointers if by_pointers else each.address}
+            values |= {f"ld{name}": each.ld, f"stride_{name}": each.stride}
             values[f"{name}_type"] = self.datatype(each.host.dtype)
         return values | {"compute_type": self.datatype(compute), "algo": 0, "solution_index": 0, "flags": 0}
 
@@ -119,9 +121,9 @@ class Client:
         values |= {"alpha": np.array(alpha, b.host.dtype), "compute_type": self.datatype(b.host.dtype)}
         return values | {"inva": None, "inva_size": 0, "stride_inva": 0}
 
-    def solutions(self, arguments):
+    def solutions(self, arguments, function="gemm_strided_batched_ex"):
         """Indices by name, in the library's order."""
-        function, size = "gemm_strided_batched_ex_get_solutions", np.array(0, "i4")
+        function, size = f"{function}_get_solutions", np.array(0, "i4")
         assert self.call(function, **arguments, list_array=None, list_size=size) == "success"
         indices = np.zeros(size, "i4")
         assert self.call(function, **arguments, list_array=indices, list_size=size) == "success"

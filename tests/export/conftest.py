@@ -27,6 +27,11 @@ def exported_instances(*arguments, **settings):
     return [instance_of(row["spec"]) for row in json.loads(result.stdout)["instances"]]
 
 
+def is_run(instance):
+    """Twins take time to build, so the _batched functions get every transpose in f32 alone, and NT in other types."""
+    return not instance.signature.grouping or instance.signature.input.name == "f32" or instance.layout == "CRR"
+
+
 @pytest.fixture(scope="session")
 def stand_in(tmp_path_factory):
     return StandIn(tmp_path_factory.mktemp("rocm"))
@@ -36,7 +41,8 @@ def stand_in(tmp_path_factory):
 def amd_export(tmp_path_factory, stand_in):
     folder = tmp_path_factory.mktemp("amd export")
     (spec := folder / "spec.yaml").write_text(SPEC)
-    stand_in.add_twins(exported_instances(spec, "-t", "gfx942", "-o", folder, "--dtype", "f16,f32,f64,i8:i32"))
+    instances = exported_instances(spec, "-t", "gfx942", "-o", folder, "--dtype", "f16,f32,f64,i8:i32")
+    stand_in.add_twins([each for each in instances if is_run(each)])
     return Export(folder, "hip:0", spec)
 
 

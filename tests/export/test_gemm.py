@@ -9,6 +9,7 @@ from tests.export.client import Client, column_major
 
 EX = "gemm_strided_batched_ex"
 SGEMM = "sgemm_strided_batched"
+BATCHED = "gemm_batched_ex"
 DEEP = {"batch": 1, "m": 16, "n": 8, "k": 8192}  # the planner splits K
 assert_equal = np.testing.assert_array_equal
 
@@ -31,10 +32,15 @@ def expected(a, b, c, transposes="NN", alpha=1, beta=0):
     return alpha * np.matmul(*applied(transposes, a.astype("f8"), b.astype("f8"))) + beta * c
 
 
+def has_pointers(function):
+    return "gemm_batched" in function
+
+
 def multiply(export, function, arrays, transposes="NN", alpha=1, beta=0, compute=None, pad=3):
     with Client(export) as client:
         a, b, c = (client.upload(each, pad) for each in arrays)
-        assert client.call(function, **client.gemm_arguments(a, b, c, transposes, alpha, beta, compute)) == "success"
+        arguments = client.gemm_arguments(a, b, c, transposes, alpha, beta, compute, by_pointers=has_pointers(function))
+        assert client.call(function, **arguments) == "success"
         return c.read()
 
 
@@ -44,6 +50,7 @@ def multiply(export, function, arrays, transposes="NN", alpha=1, beta=0, compute
     [
         ("hgemm_strided_batched", "f2", "f2", "f2"),
         (SGEMM, "f4", "f4", "f4"),
+        ("sgemm_batched", "f4", "f4", "f4"),
         ("dgemm_strided_batched", "f8", "f8", "f8"),
         (EX, "f2", "f2", "f4"),
         (EX, "f2", "f4", "f4"),
@@ -61,7 +68,7 @@ def test_every_type_and_transpose_is_exact_on_small_integers(run, function, dtyp
     ("name", "dtype", "out"),
     [("hgemm{}", "f2", "f2"), ("sgemm{}", "f4", "f4"), ("dgemm{}", "f8", "f8"), ("gemm{}_ex", "f2", "f4")],
 )
-@pytest.mark.parametrize(("form", "batch"), [("", 1), ("_strided_batched", 2)])
+@pytest.mark.parametrize(("form", "batch"), [("", 1), ("_batched", 3), ("_strided_batched", 2)])
 def test_every_form_takes_its_arguments_in_order(run, form, batch, name, dtype, out, suffix):
     arrays = operands(dtype, out, "NT", batch)
     result = run(multiply, name.format(form) + suffix, arrays, "NT", 3, -0.5)
@@ -124,7 +131,7 @@ def with_changes(export, changes, alpha=1, beta=0, function=EX):
     """The status, and C."""
     with Client(export) as client:
         a, b, c = map(client.upload, operands())
-        arguments = client.gemm_arguments(a, b, c, alpha=alpha, beta=beta)
+        arguments = client.gemm_arguments(a, b, c, alpha=alpha, beta=beta, by_pointers=has_pointers(function))
         changes = {name: arguments[name] + 1 if value == "+1" else value for name, value in changes.items()}
         return client.call(function, **arguments | changes), c.read()
 
@@ -155,9 +162,10 @@ def with_changes(export, changes, alpha=1, beta=0, function=EX):
     ids=str,
 )
 def test_a_call_that_computes_nothing_gives_its_status_and_leaves_c(on_stand_in, changes, status):
-    outcome, c = on_stand_in(with_changes, changes, 1, 2)
-    assert outcome == status
-    assert_equal(c, operands()[2])
+    for function in [EX] if "stride_c" in changes else [EX, BATCHED]:
+        outcome, c = on_stand_in(with_changes, changes, 1, 2, function)
+        assert outcome == status
+        assert_equal(c, operands()[2])
 
 
 @pytest.mark.parametrize(
@@ -165,23 +173,27 @@ def test_a_call_that_computes_nothing_gives_its_status_and_leaves_c(on_stand_in,
     [({"c": None}, 1, 0), ({"a": None, "b": None}, 0, 2), ({"k": 0, "alpha": None, "a": None, "b": None}, 0, 2)],
     ids=str,
 )
-def test_what_the_result_does_not_depend_on_may_be_null(run, changes, alpha, beta):
-    status, c = run(with_changes, changes, alpha, beta)
+@pytest.mark.parametrize("function", [EX, BATCHED])
+def test_what_the_result_does_not_depend_on_may_be_null(run, function, changes, alpha, beta):
+    status, c = run(with_changes, changes, alpha, beta, function)
     assert status == "success"
     assert_equal(c, expected(*operands(), alpha=alpha, beta=beta))
 
 
 @pytest.mark.parametrize(("changes", "alpha"), [({}, 0), ({"k": 0}, 1)], ids=str)
-def test_a_c_that_would_not_change_may_be_null(on_stand_in, changes, alpha):
+@pytest.mark.parametrize("function", [EX, BATCHED])
+def test_a_c_that_would_not_change_may_be_null(on_stand_in, function, changes, alpha):
     nulls = changes | dict.fromkeys("abcd")
-    assert [on_stand_in(with_changes, nulls, alpha, beta)[0] for beta in (1, 2)] == ["success", "invalid_pointer"]
+    statuses = [on_stand_in(with_changes, nulls, alpha, beta, function)[0] for beta in (1, 2)]
+    assert statuses == ["success", "invalid_pointer"]
 
 
 @pytest.mark.parametrize("name", ["m", "n", "k", "batch_count"])
-def test_a_size_past_32_bits_is_refused_and_not_cut(on_stand_in, name):
+@pytest.mark.parametrize("function", [EX, BATCHED])
+def test_a_size_past_32_bits_is_refused_and_not_cut(on_stand_in, function, name):
     huge = 2**32 + 1
     changes = {name: huge} | dict.fromkeys(("lda", "ldb", "ldc", "ldd"), huge)
-    status, c = on_stand_in(with_changes, changes, 1, 2, f"{EX}_64")
+    status, c = on_stand_in(with_changes, changes, 1, 2, f"{function}_64")
     assert status == "invalid_size"
     assert_equal(c, operands()[2])
 

@@ -5,7 +5,7 @@ import yaml
 
 from ckgen.workloads import read_workload
 from tests.export.client import Client
-from tests.export.test_gemm import EX, SGEMM, operands
+from tests.export.test_gemm import BATCHED, EX, SGEMM, operands
 from tests.export.test_trsm import system
 
 
@@ -67,6 +67,8 @@ def make_plain_calls(export):
     with Client(export) as client:
         arguments = client.gemm_arguments(*map(client.upload, operands()))
         assert {client.call(name, **arguments) for name in ("sgemm", "sgemm_64", "gemm_ex")} == {"success"}
+        arguments = client.gemm_arguments(*map(client.upload, operands()), by_pointers=True)
+        assert {client.call(name, **arguments) for name in ("sgemm_batched", BATCHED)} == {"success"}
         arguments = client.trsm_arguments(*map(client.upload, system()[:2]))
         assert {client.call(name, **arguments) for name in ("strsm", "trsm_ex", "trsm_strided_batched_ex")} == {
             "success"
@@ -74,13 +76,14 @@ def make_plain_calls(export):
 
 
 @pytest.mark.parametrize("layer", [2, 4])
-def test_tune_reads_the_plain_forms_back(stand_in, amd_export, tmp_path, layer):
+def test_tune_reads_the_other_forms_back(stand_in, amd_export, tmp_path, layer):
     pytest.importorskip("hip")
     with stand_in.process(CKGEN_LAYER=layer, CKGEN_LOG_PATH=tmp_path / "log") as process:
         process.call(make_plain_calls, amd_export)
     counts = read_workload([tmp_path / "log"]).counts
     assert [(each.op, each.batch, count) for each, count in counts.items()] == [
         ("gemm", 1, 3),
+        ("gemm", 2, 2),
         ("trsm", 1, 2),
         ("trsm", 2, 1),
     ]

@@ -31,6 +31,8 @@ class Matrix(ctypes.Structure):
 
 
 class Arguments(ctypes.Structure):
+    """As the header had it before scales and groups, so these tests are also a program that was built against that."""
+
     _fields_ = (
         ("size", c_size_t),
         *((name, c_int64) for name in ("m", "n", "k", "batch_count")),
