@@ -1,10 +1,14 @@
 """Which instances an export holds."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import cast
 
+from ckgen.dispatch.winners import instance_of
 from ckgen.errors import Error, quoted
+from ckgen.export.kinds import kinds_of
 from ckgen.export.rules import QUANTIZE, Rules
 from ckgen.export.tuned import Winner
 from ckgen.hardware.dtypes import DTYPES, FP4, DType, operand_type_named
@@ -41,6 +45,7 @@ class WantedTypes:
 class Selection:
     is_spare: dict[Instance, bool] = field(default_factory=dict)  # a spare runs only where no spec's instance can
     winners: list[Winner] = field(default_factory=list)
+    borrowed: list[Winner] = field(default_factory=list)  # the winners again, with tensor scales in their epilogues
     uncallable: list[Instance] = field(default_factory=list)
 
     @property
@@ -124,6 +129,24 @@ def _fallbacks(targets: Sequence[Target], signatures: Sequence[Signature], held:
                 yield variant
 
 
+def _borrowed(winners: Sequence[Winner], instances: Sequence[Instance]) -> Iterator[Winner]:
+    """As in Python, a call with tensor scales takes the winner of the problem that has them in alpha."""
+    scaled = {
+        (each.target, kind): each
+        for each in instances
+        if each.op == "gemm" and isinstance(each, GemmInstance)
+        for kind in kinds_of(each)
+        if kind.in_epilogue
+    }
+    for winner in winners if scaled else ():
+        for own, ((target, kind), like) in product(kinds_of(winner.instance), scaled.items()):
+            has_fewer = own._replace(in_epilogue=kind.in_epilogue) == kind and {*own.in_epilogue} < {*kind.in_epilogue}
+            if has_fewer and target is winner.instance.target:
+                form = cast(GemmInstance, winner.instance).with_ending(like.types, like.epilogue)
+                with suppress(Error):  # it has no room for more operands
+                    yield winner._replace(instance=instance_of(form.as_spec()))
+
+
 def select(
     targets: Sequence[Target],
     of_specs: Iterable[Instance],
@@ -156,6 +179,11 @@ def select(
         elif wanted.admits(winner.instance):
             selection.is_spare.setdefault(winner.instance, True)
             selection.winners += [] if winner.doubt else [winner]
+    selection.borrowed = list(
+        _borrowed([each for each in selection.winners if each.instance.op == "gemm"], selection.instances)
+    )
+    for winner in selection.borrowed:
+        selection.is_spare.setdefault(winner.instance, True)
     if has_fallbacks:
         held = (each.signature for each in selection.instances if _rules(each) is not QUANTIZE)
         signatures = list(dict.fromkeys((*wanted.of_rocblas, *wanted.in_full, *held)))

@@ -50,7 +50,10 @@ def _block(scale: Scale | None) -> list[int]:
 def _kind(kind: Kind) -> str:
     own = kind.signature
     groups, index = own.grouping or ("none", "none")
-    fields: list[object] = [*map(_datatype, (own.input, own.output, own.output2)), f"{{{', '.join(map(_datatype, own.d))}}}"]
+    fields: list[object] = [
+        *map(_datatype, (own.input, own.output, own.output2)),
+        f"{{{', '.join(map(_datatype, own.d))}}}",
+    ]
     fields += [int(own.input.name == "tf32"), _datatype(kind.b), *(initializer(_block(each)) for each in kind.scales)]
     fields += [int(name in kind.in_epilogue) for name in ("scale_a", "scale_b")]
     fields += [f"ckgen_grouping_{'pointers' if groups == 'list' else groups}"]
@@ -82,7 +85,8 @@ def _tables(selection: Selection, target: Target) -> dict[str, Any]:
         for (op, signature), own in rows.items()
     ]
     winners = sorted(
-        (each for each in selection.winners if each.instance in modules), key=lambda each: _bytes(each.problem)
+        (each for each in (*selection.winners, *selection.borrowed) if each.instance in modules),
+        key=lambda each: _bytes(each.problem),
     )
     return {
         "target": target,

@@ -3,7 +3,7 @@
 
 #include "library/driver.h"
 #include "library/operands.h"
-#include "planner/operation.h"
+#include "planner/gemm.h"
 
 namespace ckgen::library {
 
@@ -79,10 +79,34 @@ class Solutions {
   }
 
   Solution tuned() const {
+    if (!device_.target->winners.size) return {};
+    const Solution own = winner_of(table_->signature, call_);
+    if constexpr (kSame<Op, Gemm>)
+      if (!own.kernel && table_->kind.has_scales_in_epilogue()) return borrowed();
+    return own;
+  }
+
+  // Other libraries' logs are read with a tensor's scale as part of alpha, so that problem's winner serves this one.
+  Solution borrowed() const {
+    Kind kind = table_->kind;
+    GemmCall call = call_;
+    const int of_a = kind.epilogue_scales_a, of_b = kind.epilogue_scales_b * (1 + table_->signature.has_b2);
+    const auto is_vector = [](const Matrix& each) {
+      return each.batch_stride || each.row_stride || each.column_stride;
+    };
+    kind.epilogue_scales_a = of_a && is_vector(call.d[0]), kind.epilogue_scales_b = of_b && is_vector(call.d[of_a]);
+    for (int from = 0, to = 0; from < 4; ++from)
+      if (from < of_a ? kind.epilogue_scales_a : from >= of_a + of_b || kind.epilogue_scales_b)
+        call.d[to++] = call_.d[from];
+    const Table* table = table_of<Op>(*device_.target, kind, table_->epilogue);
+    return table ? winner_of(table->signature, call) : Solution{};
+  }
+
+  // Among this table's solutions.
+  Solution winner_of(const Signature& signature, const typename Op::Call& call) const {
     const Span<Winner> winners = device_.target->winners;
-    if (!winners.size) return {};
     Key key;
-    Op::write_key(table_->signature, call_, KeyWriter(key));
+    Op::write_key(signature, call, KeyWriter(key));
     int low = 0;
     for (int high = winners.size; low < high;) {
       const int middle = (low + high) / 2;

@@ -126,9 +126,11 @@ def problem(kind, k=K):
     if kind == "mx":
         arrays = {"a": random.integers(0, 256, (M, k // 2), "u1"), "b": layer("mxfp4", 1, k, N, 0, "u1", True)}
         return arrays | {"scale_a": random.integers(124, 130, (M, -(-k // 32)), "u1"), "out": draw(BF16, N, M).T}, None
-    if kind == "rows":
+    if kind in ("rows", "tensor", "in alpha"):
         arrays = {"a": draw("f2", 2, M, k), "b": draw("i1", N, k).T, "b2": draw("i1", N, k).T, "d0": draw("f2", 1, N)}
         scales = {"scale_a": draw("f4", 2, M, 1) / 64, "scale_b": draw("f4", 1, N) / 64}
+        if kind != "rows":
+            scales = {"scale_b": scales["scale_b"]} | ({"scale_a": draw("f4", 1, 1)} if kind == "tensor" else {})
         return arrays | scales | {"out": draw("f2", 2, M, N)}, "silu(acc + d0) * acc2"
     if kind == "experts":
         arrays = {"a": draw(BF16, 9, k), "b": layer("awq", 3, k, N, 64, "f2", True), "out": draw(BF16, M + 2, N)}
@@ -200,11 +202,15 @@ def in_c(export, kind, changes=None, k=K):
 
 def tune(export, path):
     """Winners under Python's keys. No cost model would choose the dense ones' split, and no spec has the other's tile."""
+    plain = path.with_name("plain.yaml")
+    plain.write_text("{op: gemm, dtype: {a: f16, b: i8}, layout: RCR, tile: 16x32x32}")
     with editing(path) as entries:
         own = entries[gpu_key(open_device(export.device))] = {}
-        for kind in KINDS[:-1]:
-            chooser = python_op(export, kind, TUNED_K)._dispatch.chooser
-            spec = chooser.compiled().instance.as_spec() | ({"tile": "16x32x64"} if kind == "experts" else {})
+        for kind in *KINDS[:-1], "in alpha":
+            chooser = python_op(
+                export._replace(specs=plain) if kind == "in alpha" else export, kind, TUNED_K
+            )._dispatch.chooser
+            spec = chooser.selected.instance.as_spec() | ({"tile": "16x32x64"} if kind == "experts" else {})
             own[chooser.key] = {"spec": spec, "split_k": 1 if kind == "experts" else 2, "ranked_by": "measurement"}
 
 
@@ -236,7 +242,7 @@ def test_a_call_gives_the_bits_and_the_log_line_of_pythons(call, export, kind):
     assert from_c == from_python
 
 
-@pytest.mark.parametrize("kind", KINDS[:-1])
+@pytest.mark.parametrize("kind", [*KINDS[:-1], "tensor"])
 def test_a_tuned_problem_runs_its_winner_and_another_does_not(call, kind):
     def is_winner(changes):
         status, _, kernel = call(in_c, kind, changes, TUNED_K)
