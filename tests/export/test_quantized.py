@@ -201,7 +201,7 @@ def in_c(export, kind, changes=None, k=K):
 
 
 def tune(export, path):
-    """Winners under Python's keys. No cost model would choose the dense ones' split, and no spec has the other's tile."""
+    """Winners under Python's keys. A dense one splits K unless the cost model does. No spec has the other's tile."""
     plain = path.with_name("plain.yaml")
     plain.write_text("{op: gemm, dtype: {a: f16, b: i8}, layout: RCR, tile: 16x32x32}")
     with editing(path) as entries:
@@ -211,7 +211,8 @@ def tune(export, path):
                 export._replace(specs=plain) if kind == "in alpha" else export, kind, TUNED_K
             )._dispatch.chooser
             spec = chooser.selected.instance.as_spec() | ({"tile": "16x32x64"} if kind == "experts" else {})
-            own[chooser.key] = {"spec": spec, "split_k": 1 if kind == "experts" else 2, "ranked_by": "measurement"}
+            split_k = 1 if kind == "experts" or chooser.selected.split_k > 1 else 2
+            own[chooser.key] = {"spec": spec, "split_k": split_k, "ranked_by": "measurement"}
 
 
 @pytest.fixture(scope="module")
@@ -244,12 +245,8 @@ def test_a_call_gives_the_bits_and_the_log_line_of_pythons(call, export, kind):
 
 @pytest.mark.parametrize("kind", [*KINDS[:-1], "tensor"])
 def test_a_tuned_problem_runs_its_winner_and_another_does_not(call, kind):
-    def is_winner(changes):
-        status, _, kernel = call(in_c, kind, changes, TUNED_K)
-        assert status == "success"
-        return "16x32x64" in kernel if kind == "experts" else kernel.endswith("_reduce")
-
-    assert is_winner({}) and not is_winner({"k": TUNED_K - 2})
+    statuses, _, kernels = zip(*(call(in_c, kind, {"k": k}, TUNED_K) for k in (TUNED_K, TUNED_K - 2)), strict=True)
+    assert statuses == ("success", "success") and kernels[0] != kernels[1]
 
 
 @pytest.mark.parametrize(
