@@ -20,10 +20,16 @@ IMAGE_ALIGNMENT = 4096  # a bundle's code objects lie at multiples of this from 
 _ROCBLAS_TYPE_NAMES = {"f8e4m3fnuz": "f8", "f8e5m2fnuz": "bf8", "tf32": "f32"}
 
 
+def _members(record: ctypes.Structure, kind: Any) -> list[Any]:
+    """In C++ a base is the first, with braces of its own."""
+    base = [] if kind.__base__ is ctypes.Structure else [_members(record, kind.__base__)]
+    return [*base, *(getattr(record, field[0]) for field in kind._fields_)]
+
+
 def initializer(value: Any) -> str:
     """A ctypes value as C++. A float's shortest digits give back its bits."""
     if isinstance(value, ctypes.Structure):
-        value = [getattr(value, field[0]) for field in value._fields_]
+        value = _members(value, type(value))
     if isinstance(value, list | bytes | ctypes.Array):
         return f"{{{', '.join(map(initializer, value))}}}"
     return repr(value)
