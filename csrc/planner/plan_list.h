@@ -55,7 +55,7 @@ inline void plan_pointers(const GroupedKernel& kernel, const Gpu& gpu, const Gro
   char* table = reserve(plan, call.workspace, at_once * sizeof(ListEntry));
   for (i64 first = 0; first < call.batch; first += at_once) {
     const u32 count = u32(min(at_once, call.batch - first));
-    add_launch(plan, kEntryListTable, {ceil_div(count, kListTableThreads), kListTableThreads},
+    add_launch(plan, kEntryListTable, {count, kListTableThreads},
                ListTableArguments{{one.args}, table, count, u32(first)});
     const Geometry geometry{count * items, kernel.threads, kernel.shared_bytes};
     // Its blocks read the table before their pdl_wait().

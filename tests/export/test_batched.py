@@ -13,7 +13,7 @@ def test_integers_are_exact(run):
 
 
 def replayed(export, arrays, orders):
-    """D after a capture, and after a replay with the matrices in each order. They start on odd elements."""
+    """D after a capture, and after a replay with the matrices in each order. Some start on odd elements."""
     with Client(export) as client:
         device, stream = client.device, client.device.new_stream()
         a, b, c, d = uploads = [client.upload(each, 2) for each in (*arrays, np.zeros_like(arrays[2]))]

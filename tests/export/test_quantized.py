@@ -165,7 +165,7 @@ def on_device(client, array, buffers):
     return Matrix(buffers[-1].address, client.datatype(array.dtype), *steps, batch)
 
 
-def in_c(export, kind, changes=None, k=K):
+def in_c(export, kind, changes=None, k=K, only_scales_c=False):
     """The status, the output and the last kernel. `changes` may name a field by its path."""
     (arrays, epilogue), buffers = problem(kind, k), []
     out = arrays.pop("out")
@@ -189,6 +189,9 @@ def in_c(export, kind, changes=None, k=K):
                 setattr(args, name, Scales(matrix, *each.shape[-2:]) if name.startswith("scale") else matrix)
         if kind == "mx":
             args.a.type = client.enums["datatype_f4e2m1_r"]
+        if only_scales_c:
+            scalars, args.c = np.float32([0, 2]), on_device(client, out[::-1].copy(), buffers)
+            args.alpha, args.beta, args.scalar_type = scalars.ctypes.data, scalars.ctypes.data + 4, 151
         for path, value in (changes or {}).items():
             *parents, field = path.split(".")
             holder = args
@@ -282,6 +285,16 @@ def test_a_call_that_cannot_run_says_why_and_writes_nothing(call, kind, changes,
     found, result, _ = call(in_c, kind, changes)
     assert found == status
     np.testing.assert_array_equal(result, problem(kind)[0]["out"].astype("f4"))
+
+
+def test_beta_scales_a_separate_c_by_the_scattered_rows(call):
+    arrays, _ = problem("experts")
+    rows = arrays["scatter"][: arrays["offsets"][-1]]
+    wanted = arrays["out"].astype("f4")
+    wanted[rows] = 2 * wanted[::-1][rows]
+    status, result, _ = call(in_c, "experts", {}, K, True)
+    assert status == "success"
+    np.testing.assert_array_equal(result, wanted)
 
 
 def test_a_call_that_the_export_lacks_is_logged_as_the_problem_that_python_would_tune(call, export, tmp_path):

@@ -1,5 +1,8 @@
-// Writes a list's table from arrays of pointers that only the device can read. Each thread writes one entry.
+// Writes a list's table from arrays of pointers that only the device can read. A block writes an entry, and each of
+// its threads one word of that.
 #pragma once
+
+#include <lanes.h>
 
 #include "abi/group_arguments.h"
 #include "tile/convert.h"
@@ -7,27 +10,29 @@
 namespace ckgen {
 
 template <class Config>
-CKGEN_DEVICE void list_table(const ListTableArguments& args) {
-  const u32 index = block_number() * kListTableThreads + thread_index();
-  pdl_wait();
-  if (index >= args.count) return;
-  ListEntry entry = args.entry;
-  // An array that the result does not depend on is not read, as its matrices are not.
-  const auto follow = [&](Matrix& matrix, bool is_used) {
-    const char* pointer = matrix.data + (i64(args.first) + index) * sizeof(char*);
-    matrix.data = matrix.data && is_used ? reinterpret_cast<char*>(load<u64>(pointer)) : nullptr;
-  };
+CKGEN_DEVICE void list_table(const ListTableArguments& arguments) {
+  static_assert(sizeof(ListEntry) == kListTableThreads * sizeof(u64));
   using Math = typename Config::Expression::Math;
-  const bool has_product = entry.k > 0 && value_of<Math>(entry.alpha) != 0;
-  follow(entry.a, has_product), follow(entry.b, has_product), follow(entry.b2, has_product);
-  follow(entry.c, value_of<Math>(entry.beta) != 0);
-  follow(entry.out, true), follow(entry.out2, true);
+  const ListTableArguments& args = reloaded_arguments(arguments);
+  const ListEntry& entry = args.entry;
+  const char* first = reinterpret_cast<const char*>(&entry);
+  const int offset = thread_index() * sizeof(u64);
+  const auto holds = [&](const auto& field) { return reinterpret_cast<const char*>(&field) - first == offset; };
+  u64 word = *reinterpret_cast<const u64*>(first + offset);
+
+  pdl_wait();
+  const bool is_factor = holds(entry.a.data) || holds(entry.b.data) || holds(entry.b2.data);
+  bool is_pointer = is_factor || holds(entry.c.data) || holds(entry.out.data) || holds(entry.out2.data);
   CKGEN_UNROLL
-  for (int i = 0; i < 4; ++i) follow(entry.d[i], true);
-  entry.first_item = index * entry.grid.items;
-  entry.items_of_list = args.count * entry.grid.items;
-  static_assert(sizeof entry % kChunkBytes == 0);
-  store(args.entries + i64(index) * sizeof entry, entry);
+  for (int i = 0; i < 4; ++i) is_pointer |= holds(entry.d[i].data);
+  // An array that the result does not depend on is not read, as its matrices are not.
+  if (is_factor && (entry.k == 0 || value_of<Math>(entry.alpha) == 0)) word = 0;
+  if (holds(entry.c.data) && value_of<Math>(entry.beta) == 0) word = 0;
+  if (is_pointer && word)
+    word = load<u64>(reinterpret_cast<char*>(word) + (i64(args.first) + block_number()) * sizeof word);
+  // With items_of_list, which shares its word.
+  if (holds(entry.first_item)) word = block_number() * entry.grid.items | u64(args.count * entry.grid.items) << 32;
+  store(args.entries + i64(block_number()) * sizeof entry + offset, word);
 }
 
 }  // namespace ckgen
