@@ -114,8 +114,8 @@ def _largest_by_pointers(instances: Iterable[Instance], signatures: Sequence[Sig
     for instance in sorted(dense, key=lambda each: -each.tile.m * each.tile.n):
         signature = instance.signature._replace(grouping=_BY_POINTERS)
         key = instance.target, signature, instance.layout
-        if key not in forms and signature in signatures:
-            forms |= {key: each for each in _variants(instance, [signature])}
+        if key not in forms and signature in signatures and (form := next(_variants(instance, [signature]), None)):
+            forms[key] = form
     return forms.values()
 
 
