@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ckgen.hardware.banks import BANK_BYTES
+from ckgen.hardware.instructions import MX_FORMATS, scaled_mfma
 from ckgen.hardware.targets import Target
 
 # The first that matches a mnemonic names its kind.
@@ -49,6 +50,15 @@ def _mnemonic(instruction: str) -> str:
 def _spelling(name: str) -> str:
     """What a matrix instruction's mnemonic has in common with its builtin, on every target."""
     return name.removesuffix("_1k").replace("_", "")
+
+
+def _scaled_cycles(instruction: str) -> float | None:
+    """Of the instruction that takes MX scales, whose rate goes by its operands' formats. A zero is not printed."""
+    if not instruction.startswith("v_mfma_scale_"):
+        return None
+    names = {code: name for name, code in MX_FORMATS.items()}
+    codes = (re.search(rf"{field}:(\d)", instruction) for field in ("cbsz", "blgp"))
+    return scaled_mfma(*(names[int(code[1]) if code else 0] for code in codes)).cycles
 
 
 def _kind(instruction: str) -> str:
@@ -120,7 +130,7 @@ def hot_loop(assembly: str, entry: str, target: Target) -> HotLoop | None:
         return None
     kinds = list(map(_kind, loop))
     rates = {_spelling(f"v_{each.name}"): each.cycles for each in target.matrix_instructions}
-    cycles = [rates.get(_spelling(_mnemonic(each)), 0) for each in loop]
+    cycles = [_scaled_cycles(each) or rates.get(_spelling(_mnemonic(each)), 0) for each in loop]
     sizes: dict[str, Counter[int]] = {kind: Counter() for kind in ("global_load", "shared_read", "shared_write")}
     shared_cycles = 0.0
     for instruction, kind in zip(loop, kinds, strict=True):

@@ -49,6 +49,7 @@ class Instruction:
     flushes_subnormals: bool = False  # of A, B and the accumulator, to zero
     # Its adder negates a term with no carry, so that 1 - 1 is -2^-24, and flushes a subnormal accumulator.
     adds_ones_complement: bool = False
+    takes_scales: bool = False  # MX's, as `scale_a` and `scale_b` in its call
 
     @property
     def rows(self) -> Axis:
@@ -83,13 +84,22 @@ def _mfma(builtin: str, dtype: str, side: int, k: int, cycles: int, operand: str
     return Instruction("mfma", f"mfma_{builtin}", dtype, side, side, k, cycles, lanes, operand, call)
 
 
-def _f8f6f4(dtype: str, format_code: int) -> Instruction:
-    """gfx950's block-scaled instruction, with no scales. csrc/emulator/scaled_mfma.h has its layouts.
+MX_FORMATS = {"f8e4m3": 0, "f8e5m2": 1, "f4e2m1": 4}  # as the instruction's cbsz and blgp number them
 
-    It has no builtin of its own: LLVM selects it where both scales are the constant 0.
-    """
-    call = f"__builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(a[0], b, acc, {format_code}, {format_code}, 0, 0, 0, 0)"
-    return Instruction("mfma", "mfma_f32_16x16x128_f8f6f4", dtype, 16, 16, 128, 32, _MFMA_16, "i32x8", call)
+
+def scaled_mfma(a: str, b: str) -> Instruction:
+    """gfx950's, for operands of those types. csrc/emulator/scaled_mfma.h has its layouts."""
+    name, fp8 = "mfma_scale_f32_16x16x128_f8f6f4", [each for each in (a, b) if each != "f4e2m1"]
+    call = f"__builtin_amdgcn_{name}(a[0], b, acc, {MX_FORMATS[a]}, {MX_FORMATS[b]}, 0, scale_a, 0, scale_b)"
+    dtype, cycles = (fp8[0], 32) if fp8 else ("f8e4m3", 16)
+    return Instruction("mfma", name, dtype, 16, 16, 128, cycles, _MFMA_16, "i32x8", call, takes_scales=True)
+
+
+def _f8f6f4(dtype: str) -> Instruction:
+    """The same with no scales. It has no builtin of its own: LLVM selects it where both scales are the constant 0."""
+    scaled = scaled_mfma(dtype, dtype)
+    call = scaled.call.replace("scale_a", "0").replace("scale_b", "0")
+    return replace(scaled, name="mfma_f32_16x16x128_f8f6f4", call=call, takes_scales=False)
 
 
 def _flushing(instruction: Instruction) -> Instruction:
@@ -171,8 +181,8 @@ CDNA4 = (
     _mfma("f32_16x16x32_bf8_bf8", "f8e5m2", 16, 32, 16, "i64"),
     _mfma("f32_32x32x16_fp8_fp8", "f8e4m3", 32, 16, 32, "i64"),
     _mfma("f32_32x32x16_bf8_bf8", "f8e5m2", 32, 16, 32, "i64"),
-    _f8f6f4("f8e4m3", 0),
-    _f8f6f4("f8e5m2", 1),
+    _f8f6f4("f8e4m3"),
+    _f8f6f4("f8e5m2"),
 )
 RDNA3 = (
     _ones_complement(_wmma("f32_16x16x16_f16", "f16", 32, "f16x16", _WMMA_RDNA3)),

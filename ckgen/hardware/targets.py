@@ -27,13 +27,16 @@ class Family:
     max_registers: int  # 32-bit, per lane
     max_waves: int  # per SIMD
     has_unaligned_loads: bool = False  # a wide global load takes any address
+    looks_up_bytes: bool = False  # four at once, in a table of eight
     reserved_shared_bytes: int = 0  # by the driver, for each block
     units_per_multiprocessor: int = 1  # compute units in what the driver counts as one
     flags: tuple[str, ...] = ()
 
 
 # ROCm runs its GPUs in unaligned-access mode.
-CDNA = Family("amdgcn", wave_size=64, simds=4, max_registers=512, max_waves=8, has_unaligned_loads=True)
+CDNA = Family(
+    "amdgcn", wave_size=64, simds=4, max_registers=512, max_waves=8, has_unaligned_loads=True, looks_up_bytes=True
+)
 RDNA = Family(
     "amdgcn",
     wave_size=32,
@@ -41,6 +44,7 @@ RDNA = Family(
     max_registers=256,
     max_waves=16,
     has_unaligned_loads=True,
+    looks_up_bytes=True,
     units_per_multiprocessor=2,  # a work-group processor
     flags=("-mcumode",),
 )
@@ -68,6 +72,8 @@ class Target:
     copies_to_shared: bool = False  # 16 bytes a lane, with transposing reads to match
     converts_to_bf16: bool = False  # in one instruction
     converts_to_fp8: bool = False  # to the OCP types, in one instruction that saturates
+    widens_fp8: bool = False  # two of its own types to f32, in one instruction
+    has_mx: bool = False  # a matrix instruction that takes MX scales, and conversions of fp8 and fp4 to 16 bits
     has_tma: bool = False  # with the mbarriers that it signals, and clusters
     has_pdl: bool = False  # programmatic dependent launch
     reported_as: str = ""  # by the driver, where that is not `name`
@@ -114,7 +120,7 @@ _rdna = partial(Target, family=RDNA, fma_cycles=(1, 32), register_file=1536, reg
 
 # What the targets of an architecture share.
 _cdna2 = partial(_cdna, architecture="cdna2", matrix_instructions=instructions.CDNA2, banks=CROSSED)
-_cdna3 = partial(_cdna, architecture="cdna3", matrix_instructions=instructions.CDNA3, banks=CROSSED)
+_cdna3 = partial(_cdna, architecture="cdna3", matrix_instructions=instructions.CDNA3, banks=CROSSED, widens_fp8=True)
 _cdna4 = partial(
     _cdna,
     architecture="cdna4",
@@ -123,10 +129,11 @@ _cdna4 = partial(
     banks=WIDE,
     copies_to_shared=True,
     converts_to_bf16=True,
+    has_mx=True,
 )
 _rdna3 = partial(_rdna, architecture="rdna3", matrix_instructions=instructions.RDNA3, banks=CROSSED)
 _small_rdna3 = partial(_rdna3, register_file=1024, register_granule=16)
-_rdna4 = partial(_rdna, architecture="rdna4", matrix_instructions=instructions.RDNA4)
+_rdna4 = partial(_rdna, architecture="rdna4", matrix_instructions=instructions.RDNA4, widens_fp8=True)
 _hopper = partial(
     Target,
     architecture="hopper",

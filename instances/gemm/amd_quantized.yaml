@@ -1,11 +1,13 @@
-# A call gives each of these its own scales, and its own stored type of the same width.
+# A call gives each of these its own scales, and its own stored type of the same width. Each kind has a tile for
+# prefill and one for decode. With 64 KiB of LDS, a 128x128 tile would leave each SIMD of CDNA one wave. So there the
+# first has eight waves, and a third tile serves the heights between.
 # Block-scaled fp8.
 op: gemm
 target: cdna3
 dtype: f8e4m3fnuz
 scales: {a: 1x128, b: 128x128}
 layout: RCR
-tile: [128x128x128, 16x64x256]
+tile: [256x128x128, 64x64x128, 16x64x256]
 ---
 op: gemm
 target: cdna4
@@ -24,8 +26,25 @@ tile: [128x128x128, 16x64x256]
 ---
 # Weights of four bits.
 op: gemm
-target: [cdna2, cdna3, cdna4, rdna3, rdna4]
+target: [cdna2, cdna3]
+dtype: {a: [f16, bf16], b: u4}
+scales: {b: 1x128}
+layout: RCR
+tile: [256x128x64, 64x64x64, 16x64x128]
+---
+op: gemm
+target: [cdna4, rdna3, rdna4]
 dtype: {a: [f16, bf16], b: u4}
 scales: {b: 1x128}
 layout: RCR
 tile: [128x128x64, 16x64x128]
+---
+# MX on the instruction that takes its scales. These serve fp8 too, in either operand. A row of the tile is one line of
+# the cache.
+op: gemm
+target: cdna4
+dtype: f4e2m1
+scales: mx
+layout: RCR
+tile: [128x128x256, 16x64x256]
+stages: 1

@@ -44,6 +44,14 @@ struct WaveTile {
     }
   }
 
+  // The same, on an instruction that takes a scale with each fragment.
+  CKGEN_DEVICE void multiply(int down, const Fragment& a, u32 scale_of_a, const Fragment (&b)[kFragmentsOfB],
+                             const u32 (&scales_of_b)[kFragmentsOfB]) {
+    CKGEN_UNROLL
+    for (int j = 0; j < kFragmentsOfB; ++j)
+      acc[down][j] = Mma::multiply(a.at, b[j].at[0], acc[down][j], scale_of_a, scales_of_b[j]);
+  }
+
   CKGEN_DEVICE Acc element(int down, int across, int e) const {
     return bit_cast<Pack<Acc, kAccPerLane>>(acc[down][across]).at[e];
   }

@@ -10,19 +10,22 @@ from ckgen.runtime.device import Device
 from ckgen.spec.epilogue import IDENTITY, Epilogue
 from ckgen.spec.gemm.gated import gated
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.operands import scaled_instruction
 from ckgen.spec.gemm.quantized import quantized
 from ckgen.spec.gemm.types import Types
 
 
 @lru_cache(maxsize=256)
 def instances_of_type(source: Source, device: Device, dtype: DType, with_groups: bool = False) -> list[GemmInstance]:
-    """Those whose instruction takes it."""
+    """Those whose instruction takes it, and those that have no need to widen their operands to it."""
     instances = (each for each in instances_from(source, device.target) if isinstance(each, GemmInstance))
-    return [each for each in instances if each.types.input == dtype and (with_groups or not each.groups_along)]
+    return [each for each in instances if each.types.widened == dtype and (with_groups or not each.groups_along)]
 
 
 def _is_made_for(instance: GemmInstance, types: Types) -> bool:
     own = instance.types
+    if own.feeds_scales:
+        return bool(scaled_instruction(instance.target, types))
     return (own.a.bits, own.b.bits, any(own.scales)) == (types.a.bits, types.b.bits, any(types.scales))
 
 
@@ -35,11 +38,10 @@ def with_operands(listed: Sequence[GemmInstance], types: Types) -> dict[str, Gem
     plain = [each for each in listed if not each.types.quantization]
     if not types.quantization:
         return {each.name: each for each in plain}
-    own = [each for each in listed if _is_made_for(each, types)]
-    covered = {(each.pipeline, each.layout) for each in own}
+    own = {each.name: form for each in listed if _is_made_for(each, types) and (form := quantized(each, types))}
+    covered = {(each.pipeline, each.layout) for each in own.values()}
     forms = [quantized(each, types) for each in plain if (each.pipeline, each.layout) not in covered]
-    named = {each.name: quantized(each, types) for each in own} | {each.name: each for each in forms if each}
-    return {name: each for name, each in named.items() if each}
+    return own | {each.name: each for each in forms if each}
 
 
 def _variant(instance: GemmInstance, types: Types, epilogue: Epilogue) -> GemmInstance | str:

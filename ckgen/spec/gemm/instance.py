@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
+from ckgen.hardware.conversions import conversion_instructions
 from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
@@ -98,10 +99,11 @@ class Product:
     def operands(self) -> tuple[Operand, Operand]:
         contiguous = [self.layout[0] == "R", self.layout[1] == "C"]
         a, b = reversed(contiguous) if self.layout[2] == "C" else contiguous
-        compute, (m, n, _) = self.types.input, self.kernel_tile
+        types, (m, n, _) = self.types, self.kernel_tile
+        compute = (types.a, types.b) if types.feeds_scales else (types.input, types.input)
         return (
-            Operand("A", m, a, self.types.a, compute, 1, self.types.scales.a),
-            Operand("B", n, b, self.types.b, compute, self.products, self.types.scales.b),
+            Operand("A", m, a, types.a, compute[0], 1, types.scales.a),
+            Operand("B", n, b, types.b, compute[1], self.products, types.scales.b),
         )
 
     @property
@@ -253,10 +255,11 @@ class GemmInstance(Product, Instance):
     @property
     def vector_instructions(self) -> float:
         """Roughly how many, counted for each lane, convert and scale one tile of K."""
-        per_value = {"u4": 1, "f4e2m1": 2.5, "i8": 2} if self.target.converts_to_bf16 else {}
-        converted = [each for each in self.operands if each.is_converted]
-        count = sum(each.buffers * each.rows * self.tile.k * per_value.get(each.stored.name, 4) for each in converted)
-        if scales := [each for each in self.types.scales if each]:
+        count = sum(
+            each.buffers * each.rows * self.tile.k * conversion_instructions(self.target, each.stored, each.compute)
+            for each in self.operands
+        )
+        if (scales := [each for each in self.types.scales if each]) and not self.types.feeds_scales:
             runs = max(self.tile.k // min(each.k for each in scales), 1)
             count += runs * self.accumulator_bytes / 4 * sum(each.rows == 1 for each in scales)
         return count

@@ -1,8 +1,13 @@
 """Which stored types and scales of A and B go together, and which pipelines take them."""
 
+from dataclasses import replace
+
 from ckgen.hardware.dtypes import DTYPES, FP4, U4, DType
+from ckgen.hardware.instructions import MX_FORMATS, Instruction, scaled_mfma
+from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Illegal
 from ckgen.spec.gemm.instance import Choice
+from ckgen.spec.gemm.rules import is_named
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, U4_SCALES, Scale, Scales, Types
 
 _SCALING_PIPELINES = ("staged", "wgmma")
@@ -10,8 +15,8 @@ _CONVERTING_PIPELINES = (*_SCALING_PIPELINES, "tiny", "skinny")
 
 
 def compute_type(a: DType, b: DType, scales: Scales) -> DType | None:
-    """What the instruction takes, which holds both types exactly. None if they do not go together."""
-    # No 8-bit instruction takes four bits, or reads so little of K at once as an MX block.
+    """What an instruction with no scales takes, which holds both types exactly. None if they do not go together."""
+    # No such 8-bit instruction takes four bits, or reads so little of K at once as an MX block.
     if max(a.bits, b.bits) <= 8 and a.outputs and (4 in (a.bits, b.bits) or MX in scales):
         return DTYPES["bf16"]
     return a if a == b or (a.bits == 16 and b.bits <= 8) else None
@@ -38,6 +43,22 @@ def with_operands(types: Types, scales: Scales) -> Types:
     if not (compute := compute_type(types.a, types.b, scales)):
         raise Illegal("dtype", f"dtype: a is {types.a} and b is {types.b}.", dtype=[types.with_input(types.a)])
     return types.stored_as(types.a, types.b, compute)._replace(scales=scales)
+
+
+def scaled_instruction(target: Target, types: Types) -> Instruction | None:
+    """The one that takes these operands as they are stored, with their scales, if the target has it."""
+    are_mx = any(types.scales) and set(types.scales) <= {MX, None} and {types.a.name, types.b.name} <= set(MX_FORMATS)
+    return scaled_mfma(types.a.name, types.b.name) if target.has_mx and are_mx else None
+
+
+def unwidened(choice: Choice) -> Choice:
+    """On the scaled instruction, if the spec names it, or names none and has a tile that is deep enough."""
+    types, instruction = choice.types, scaled_instruction(choice.target, choice.types)
+    if not instruction or not (
+        is_named(instruction, choice.instruction) if choice.instruction else choice.tile.k % instruction.k == 0
+    ):
+        return choice
+    return replace(choice, types=types.stored_as(types.a, types.b, DTYPES[instruction.dtype]))
 
 
 def require_pipeline_takes(choice: Choice) -> None:

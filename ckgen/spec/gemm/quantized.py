@@ -1,6 +1,6 @@
 """The form of an instance that takes other stored types or scales."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import Any, cast
 
@@ -8,7 +8,12 @@ from ckgen.spec.catalogue import legal_instances
 from ckgen.spec.fields import halved
 from ckgen.spec.gemm.gated import LEFT_TO_DERIVE, has_room
 from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.operands import scaled_instruction
 from ckgen.spec.gemm.types import Types
+
+
+def _without(spec: dict[str, Any], fields: Container[str]) -> dict[str, Any]:
+    return {field: value for field, value in spec.items() if field not in fields}
 
 
 def _specs(instance: GemmInstance, types: Types) -> Iterator[dict[str, Any]]:
@@ -16,9 +21,14 @@ def _specs(instance: GemmInstance, types: Types) -> Iterator[dict[str, Any]]:
     spec = instance.as_spec()
     spec |= {"layout": f"{instance.layout[:2]}R", "scales": types.scales.as_spec() or "none"}
     spec["dtype"] |= {"a": types.a.name, "b": types.b.name}
-    for tile in (instance.tile, *halved(instance.tile)):
-        for left_out in LEFT_TO_DERIVE:
-            yield {field: value for field, value in spec.items() if field not in left_out} | {"tile": str(tile)}
+    starts = [(spec, instance.tile)]
+    if scaled := scaled_instruction(instance.target, types):
+        deep = instance.tile._replace(k=max(instance.tile.k, scaled.k))
+        starts.insert(0, (_without(spec, ["vector"]) | {"instruction": scaled.name}, deep))
+    for start, largest in starts:
+        for tile in (largest, *halved(largest)):
+            for left_out in LEFT_TO_DERIVE:
+                yield _without(start, left_out) | {"tile": str(tile)}
 
 
 @lru_cache(maxsize=4096)

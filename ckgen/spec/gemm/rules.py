@@ -3,25 +3,32 @@
 from collections.abc import Iterable, Iterator
 
 from ckgen.errors import either
-from ckgen.hardware.instructions import Instruction
+from ckgen.hardware.instructions import Instruction, scaled_mfma
 from ckgen.hardware.targets import TARGETS
 from ckgen.spec.fields import MAX_EXTENT, Grid, Illegal, Tile, halved
-from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice
+from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Product
 
 _LONGEST_RUN = 8  # columns that a lane stores at once
 
 
+def is_named(instruction: Instruction, text: str) -> bool:
+    """By a spec."""
+    wanted = {"dl": "fma", "xdl": "mfma"}.get(text, text.removeprefix("v_"))
+    kind, shape = instruction.kind, f"{instruction.m}x{instruction.n}x{instruction.k}"
+    return wanted in (instruction.name, instruction.short_name, kind, shape, f"{kind}_{shape}")
+
+
 def choose_instruction(choice: Choice, kinds: tuple[str, ...]) -> Instruction:
     dtype, target = choice.types.input, choice.target
+    if choice.types.feeds_scales:
+        return scaled_mfma(choice.types.a.name, choice.types.b.name)
     usable = [each for each in target.instructions_for(dtype) if each.kind in kinds]
     if not usable:
         raise Illegal("dtype", f"dtype {dtype} has no {either(kinds)} instruction on {target}.", pipeline=["staged"])
     if choice.instruction is None:
         return usable[0]
-    wanted = {"dl": "fma", "xdl": "mfma"}.get(choice.instruction, choice.instruction.removeprefix("v_"))
     for each in usable:
-        shape = f"{each.m}x{each.n}x{each.k}"
-        if wanted in (each.name, each.short_name, each.kind, shape, f"{each.kind}_{shape}"):
+        if is_named(each, choice.instruction):
             return each
     raise Illegal(
         "instruction",
@@ -66,12 +73,12 @@ def require_waves_among(choice: Choice, waves: Grid, legal: list[Grid]) -> Grid:
     return choice.turned(waves)
 
 
-def fragment_bytes(choice: Choice, instruction: Instruction) -> int:
+def fragment_bytes(choice: Product, instruction: Instruction) -> int:
     """What a lane holds of one row for one step of K: whole chunks, whatever the instruction takes."""
     return max(CHUNK_BYTES, instruction.k * choice.types.input.size // instruction.lanes.k_groups)
 
 
-def k_step(choice: Choice, instruction: Instruction) -> int:
+def k_step(choice: Product, instruction: Instruction) -> int:
     return fragment_bytes(choice, instruction) * instruction.lanes.k_groups // choice.types.input.size
 
 

@@ -1,13 +1,14 @@
 """Derivation and legality of the `staged` pipeline."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ckgen.hardware.banks import BANK_BYTES
 from ckgen.hardware.instructions import Instruction
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules
-from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Constants, GemmInstance, LoadTraits, Operand
+from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Constants, GemmInstance, LoadTraits, Operand, Product
+from ckgen.spec.gemm.operands import unwidened
 from ckgen.spec.gemm.parts import BLOCK_KERNEL, BLOCK_SCHEDULERS, STAGED_STORE, Part, Parts
 from ckgen.spec.gemm.shared import SharedLayout, overlaid_layout, staging_bytes
 from ckgen.spec.instance import blocks_that_fit, register_limit, require_threads
@@ -29,6 +30,8 @@ class StagedInstance(GemmInstance):
     @property
     def constants(self) -> Constants:
         own = {"Swizzle": self.swizzle, "CopiesDirectly": self.copies_directly}
+        if any(self.types.scales):
+            own["RunRows"] = _run(self, self.instruction, self.kernel_waves).rows
         return super().constants | own
 
     def operand_constants(self, operand: Operand) -> Constants:
@@ -38,6 +41,11 @@ class StagedInstance(GemmInstance):
     def vector_of(self, operand: Operand) -> int:
         """In elements as they are stored. Along K, a narrower type too is loaded by whole chunks."""
         return CHUNK_BYTES if operand.is_converted and operand.contiguous_k else self.vector
+
+    def loads_of(self, operand: Operand, depth: int = 1) -> int:
+        """By one thread for one tile, in blocks of `depth` lines."""
+        elements = operand.rows * self.tile.k * operand.stored.bits // max(operand.stored.bits, 8)
+        return operand.buffers * depth * -(-elements // (self.vector_of(operand) * depth * self.threads))
 
     @property
     def copies_directly(self) -> bool:
@@ -82,15 +90,35 @@ def shared_layout(
     return overlaid_layout(choice.buffers, stages, waves.size, staging, is_by_stage)
 
 
+class _Run(NamedTuple):
+    """How a wave multiplies one run of K before it scales the sums: see templates/gemm/mainloop/staged.h."""
+
+    held_bytes: int  # by a lane, beyond what a plain loop holds
+    rows: int  # that it sums at once
+
+
+def _run(product: Product, instruction: Instruction, waves: Grid) -> _Run:
+    """Either all its rows, or one instruction's at a time with B's fragments kept: whichever holds less."""
+    tile, types = product.kernel_tile, product.types
+    rows, across = tile.m // waves.m, product.products * tile.n // waves.n // instruction.n
+    if types.feeds_scales:
+        return _Run(4 * (rows // instruction.m + across), rows)
+    steps = min(tile.k, *(each.k for each in types.scales if each)) // rules.k_step(product, instruction)
+    of_columns = 4 * across * instruction.columns.count
+    of_row = instruction.rows.count * (of_columns + 4 * bool(types.scales.a))  # the sums and A's scales
+    fragments = (steps - 1) * (across + instruction.lanes.rows_of_a) * rules.fragment_bytes(product, instruction)
+    # The next row's sums are under way while one's are scaled.
+    by_row = _Run(of_columns + 2 * of_row + fragments, instruction.m)
+    return min(_Run(of_columns + rows // instruction.m * of_row, rows), by_row)
+
+
 def _registers(choice: Choice, instruction: Instruction, waves: Grid) -> int:
     tile, threads = choice.kernel_tile, waves.size * choice.target.family.wave_size
     accumulators = choice.accumulator_bytes // threads
     fragments = choice.products * tile.n // waves.n // instruction.n + 2 * instruction.lanes.rows_of_a
     operands = choice.stage_bytes // threads + fragments * rules.fragment_bytes(choice, instruction)
     if any(choice.types.scales):
-        # A run's sums lie beside the accumulators, with a scale for each of the lane's rows and columns.
-        rows, columns = tile.m // waves.m // instruction.m, choice.products * tile.n // waves.n // instruction.n
-        operands += accumulators + 4 * (rows * instruction.rows.count + columns * instruction.columns.count)
+        operands += _run(choice, instruction, waves).held_bytes
     return (accumulators + operands) // 4 + _ADDRESS_REGISTERS
 
 
@@ -127,7 +155,7 @@ def _waves(choice: Choice, instruction: Instruction) -> Grid:
 
 def _vector(choice: Choice) -> int:
     widest = CHUNK_BYTES // choice.types.input.size
-    converts = any(each.is_converted for each in choice.operands)
+    converts = any(each.is_converted or each.stored.bits == 4 for each in choice.operands)
     legal = [width for width in (1, 2, 4, 8, 16) if width == widest or (width < widest and not converts)]
     vector = choice.vector or widest
     if vector not in legal:
@@ -141,11 +169,12 @@ def _vector(choice: Choice) -> int:
 
 
 def derive(choice: Choice) -> StagedInstance:
-    target = choice.target
+    choice, target = unwidened(choice), choice.target
     rules.refuse_pins(choice, "cluster", "schedule")
     instruction = rules.wave_instruction(choice)
     step = rules.require_whole_steps(choice, instruction)
-    if (block := min((each.k for each in choice.types.scales if each), default=step)) % step:
+    block = min((each.k for each in choice.types.scales if each), default=step)
+    if block % step and not instruction.takes_scales:
         raise Illegal(
             "instruction",
             f"instruction {instruction.short_name} reads {step} of K at once, and a scale is for {block}.",

@@ -67,6 +67,16 @@ class Types(NamedTuple):
         return self.stored_b or self.input
 
     @property
+    def feeds_scales(self) -> bool:
+        """Whether the instruction takes MX scales, and A and B as they are stored. `input` is then an fp8 type."""
+        return self.input.bits == 8 and MX in self.scales
+
+    @property
+    def widened(self) -> DType:
+        """What an instruction with no scales takes. A call knows its instances by this."""
+        return DTYPES["bf16"] if self.feeds_scales else self.input
+
+    @property
     def accumulator(self) -> DType:
         return DTYPES["f32"] if any(self.scales) else self.input.sum
 

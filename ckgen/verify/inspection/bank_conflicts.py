@@ -40,6 +40,9 @@ def _one_block(instance: StagedInstance, k_tiles: int) -> NDArray[np.void]:
         matrices.append(struct("Matrix")(buffers[-1].address, 0, *((columns, 1) if order == "R" else (1, rows))))
     a, b, c = matrices
     call = struct("GemmCall")(1, m, n, k, a, b, c, c, alpha=struct("Scalar")(1), split_k=1, b2=b)
+    # One scale serves every row and block, which changes no address in shared memory.
+    scale = device.allocate(np.dtype(np.float32).itemsize)
+    call.scales[:] = [struct("Matrix")(scale.address)] * len(call.scales)
     [launch] = Plan(instance, device, call).launches()
     return device.shared_accesses(instance, launch)
 

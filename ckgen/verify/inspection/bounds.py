@@ -8,6 +8,7 @@ from ckgen.spec.gemm.instance import CHUNK_BYTES
 from ckgen.spec.gemm.multistage import MultistageInstance
 from ckgen.spec.gemm.staged import StagedInstance
 from ckgen.spec.instance import Instance
+from ckgen.verify.inspection.quantized import converting_and_scaling, scale_traffic
 from ckgen.verify.inspection.report import Report
 
 LEAST_PREFETCH_CYCLES = 1000
@@ -21,34 +22,37 @@ def _accumulators(instance: StagedInstance) -> int:
 
 
 def has_loop_bounds(instance: Instance) -> bool:
-    """An AMD GEMM on a 16-bit matrix instruction or on gfx950's for fp8, with a large tile or several in flight."""
-    return (
-        isinstance(instance, StagedInstance)
-        and instance.target.is_amd
-        and instance.instruction.kind != "fma"
-        and (instance.types.input.size == 2 or instance.instruction.name.endswith("f8f6f4"))
-        and (_accumulators(instance) >= _LARGE or isinstance(instance, MultistageInstance))
+    """An AMD GEMM on a matrix instruction.
+
+    A plain one has 16 bits or gfx950's instruction for fp8, and a large tile or several in flight. A quantised one has
+    K contiguous in both operands, as weights are stored.
+    """
+    if not isinstance(instance, StagedInstance) or not instance.target.is_amd or instance.instruction.kind == "fma":
+        return False
+    if instance.types.quantization:
+        return all(each.contiguous_k for each in instance.operands)
+    return (instance.types.input.size == 2 or instance.instruction.name.endswith("f8f6f4")) and (
+        _accumulators(instance) >= _LARGE or isinstance(instance, MultistageInstance)
     )
 
 
 def _needs_of_tile(instance: StagedInstance) -> Counter[str]:
     """What one wave must do in one trip of the loop."""
-    instruction, tile, size = instance.instruction, instance.tile, instance.types.input.size
+    instruction, tile = instance.instruction, instance.tile
     needs = Counter(matrix=_accumulators(instance) * tile.k // (instruction.m * instruction.n * instruction.k))
     needs["matrix"] //= instance.waves.size
     for operand, waves in zip(instance.operands, instance.kernel_waves, strict=True):
         depth = 1 if instance.copies_directly else instance.transpose_depth(operand)
-        loads = operand.buffers * depth * -(-operand.rows * tile.k // (instance.vector * depth * instance.threads))
-        read_bytes = (
-            operand.buffers * operand.rows // waves // instruction.m * tile.k * size // instruction.lanes.k_groups
-        )
+        loads, fragments = instance.loads_of(operand, depth), operand.buffers * operand.rows // waves // instruction.m
+        read_bytes = fragments * tile.k * operand.compute.bits // 8 // instruction.lanes.k_groups
         is_read_transposed = instance.copies_directly and not operand.contiguous_k
         needs["loads"] += loads
         needs["reads"] += read_bytes // (_TRANSPOSED_READ_BYTES if is_read_transposed else CHUNK_BYTES)
         needs["chunk reads"] += 0 if is_read_transposed else read_bytes // CHUNK_BYTES
         if not instance.copies_directly:
-            needs["writes"] += loads if operand.contiguous_k else loads // depth * instance.vector
-            needs["permutes"] += 0 if operand.contiguous_k else loads * instance.vector * size // 4
+            growth = operand.compute.bits // operand.stored.bits
+            needs["writes"] += loads * growth if operand.contiguous_k else loads // depth * instance.vector
+            needs["permutes"] += 0 if operand.contiguous_k else loads * instance.vector * operand.compute.size // 4
     return Counter({key: count * instance.tiles_per_trip for key, count in needs.items()})
 
 
@@ -67,18 +71,40 @@ def _loop_breaches(report: Report, instance: StagedInstance, loop: HotLoop) -> I
         yield "prefetch", f"a load is awaited after {distance}, and needs {least:,.0f}"
     if mix["accumulator_copy"]:
         yield "accumulator copies", f"the loop makes {mix['accumulator_copy']} copies of accumulation registers"
-    if mix["flat"] or set(loop.global_loads) - {CHUNK_BYTES}:
+    scales = scale_traffic(instance)
+    if mix["flat"] or sum(count for size, count in loop.global_loads.items() if size != CHUNK_BYTES) > scales.loads:
         yield "load width", f"global loads are flat, or narrower than {CHUNK_BYTES} bytes"
     if loop.shared_reads.get(CHUNK_BYTES, 0) < needs["chunk reads"]:
         yield "read width", f"reads of shared memory along K are narrower than {CHUNK_BYTES} bytes"
+    # The compiler may join the accesses of scales, so those have only a most.
     found = {
-        "matrix": ("matrix instructions", mix["matrix"]),
-        "loads": ("global loads", sum(loop.global_loads.values())),
-        "reads": ("reads of shared memory", sum(loop.shared_reads.values())),
-        "writes": ("writes to shared memory", sum(loop.shared_writes.values())),
+        "matrix": ("matrix instructions", mix["matrix"], 0),
+        "loads": ("global loads", sum(loop.global_loads.values()), scales.loads),
+        "reads": ("reads of shared memory", sum(loop.shared_reads.values()), scales.reads),
+        "writes": ("writes to shared memory", sum(loop.shared_writes.values()), scales.loads),
     }
-    if wrong := [f"{count} {noun} for {needs[key]}" for key, (noun, count) in found.items() if count != needs[key]]:
+    if wrong := [
+        f"{count} {noun} for {needs[key] + of_scales}"
+        for key, (noun, count, of_scales) in found.items()
+        if not 0 <= count - needs[key] <= of_scales
+    ]:
         yield "counts", f"the loop's counts are not the tile's: {', '.join(wrong)}"
+    if not instance.types.quantization:
+        yield from _plain_breaches(report, instance, loop)
+    elif (count := mix["vector"] + mix["permute"]) > (most := most_vector_instructions(instance)):
+        yield "conversions", f"the loop has {count} vector instructions, and converting and scaling need {most:.0f}"
+
+
+def most_vector_instructions(instance: StagedInstance) -> float:
+    """In one trip of a quantised instance's wave."""
+    needs = _needs_of_tile(instance)
+    # Where two buffers take turns, each access of shared memory may need its address moved.
+    addresses = (needs["reads"] + needs["writes"] + sum(scale_traffic(instance))) * (instance.stages - 1)
+    return MOST_VECTOR_PER_MATRIX * needs["matrix"] + converting_and_scaling(instance) + addresses
+
+
+def _plain_breaches(report: Report, instance: StagedInstance, loop: HotLoop) -> Iterator[tuple[str, str]]:
+    mix, needs, is_largest = loop.mix, _needs_of_tile(instance), _accumulators(instance) >= _LARGEST
     # Where a target copies directly, the way through registers is for misaligned operands, and pays for its writes.
     most = 0.5 if is_largest and instance.copies_directly == instance.target.copies_to_shared else 0.75
     # Small tiles wait for global memory, whose bytes take longer to arrive than to pass through shared memory.

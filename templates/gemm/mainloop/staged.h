@@ -19,9 +19,14 @@ struct Staged {
   static constexpr int kTileK = Config::kTileK, kStageBytes = Config::A::kStagePitch, kRowsOfA = Config::Mma::kRowsOfA;
   static constexpr int kWaveM = Config::kTileM / Config::kWavesM, kWaveN = Config::kTileN / Config::kWavesN;
   using Wave = WaveTile<Config, kWaveM, kWaveN>;
-  using Accumulator = Either<kIsScaled<Config>, ScaledTile<Wave>, Wave>;
-  static constexpr int kStepsInTile = A::Tile::kRowBytes / Wave::kStepBytes;
+  using Accumulator = Either<kIsScaled<Config> && !kFeedsScales<Config>, ScaledTile<Wave>, Wave>;
+  static constexpr int kStepsInTile = kTileK * A::Tile::kElementBytes / Wave::kStepBytes;
   using Fragment = typename Wave::Fragment;
+
+  // Of the wave's part of the tile, for its scales. The compiler would work it out again in every trip.
+  struct Corner {
+    int row, column;
+  };
 
   static CKGEN_DEVICE bool holds_result() { return true; }
   static CKGEN_DEVICE int wave_row() { return u32(wave_index()) / Config::kWavesN * kWaveM; }
@@ -31,12 +36,12 @@ struct Staged {
   template <class Tile, int WaveRows>
   static CKGEN_DEVICE Fragment read_fragment(const char* tile, int row, int rows_on, int step) {
     constexpr bool kSharesNoBit = power_of_two_in(WaveRows) == WaveRows;
-    Pack<Pack<u32, 4>, sizeof(Fragment) / kChunkBytes> chunks;
+    Pack<Pack<u32, 4>, sizeof(Fragment) / kChunkBytes> chunks{};  // fp4 fills half of them
     CKGEN_UNROLL
-    for (int i = 0; i < int(sizeof(Fragment)) / kChunkBytes; ++i) {
+    for (int i = 0; i < int(sizeof(Fragment)) / kChunkBytes / Tile::kValuesInElement; ++i) {
       // The lanes that share a row take its chunks in turn, which spares the banks.
       const int byte = Config::Mma::k_group(lane_index()) * kChunkBytes;
-      const int bytes_on = step * Wave::kStepBytes + i * Config::Mma::kKGroups * kChunkBytes;
+      const int bytes_on = step * Wave::kStepBytes / Tile::kValuesInElement + i * Config::Mma::kKGroups * kChunkBytes;
       const int offset =
           kSharesNoBit ? Tile::offset(row, byte, rows_on, bytes_on) : Tile::offset(row + rows_on, byte, 0, bytes_on);
       chunks.at[i] = load<Pack<u32, 4>, kShared>(tile + offset);
@@ -59,8 +64,28 @@ struct Staged {
                                                      j % Wave::kAcross * Config::Mma::kN, step);
   }
 
+  static CKGEN_DEVICE void multiply_with_scales(Wave& wave, const char* stage, int row, int column, Corner corner) {
+    using ScalesOfA = FedScales<Config, typename Config::A>;
+    using ScalesOfB = FedScales<Config, typename Config::B>;
+    CKGEN_UNROLL
+    for (int step = 0; step < kStepsInTile; ++step) {
+      Fragment b[Wave::kFragmentsOfB];
+      u32 scales[Wave::kFragmentsOfB];
+      read_b(b, stage, column, step);
+      CKGEN_UNROLL
+      for (int j = 0; j < Wave::kFragmentsOfB; ++j)
+        scales[j] = ScalesOfB::read(stage, j / Wave::kAcross, corner.column, j % Wave::kAcross, step);
+      CKGEN_UNROLL
+      for (int i = 0; i < Wave::kDown; ++i) {
+        Fragment a[kRowsOfA];
+        read_a(a, stage, row, i, step);
+        wave.multiply(i, a[0], ScalesOfA::read(stage, 0, corner.row, i, step), b, scales);
+      }
+    }
+  }
+
   template <int Steps = kStepsInTile>
-  static CKGEN_DEVICE void multiply_stage(Wave& wave, const char* stage, int row, int column, int first_step = 0) {
+  static CKGEN_DEVICE void multiply_steps(Wave& wave, const char* stage, int row, int column, int first_step = 0) {
     CKGEN_UNROLL
     for (int step = first_step; step < first_step + Steps; ++step) {
       Fragment b[Wave::kFragmentsOfB];
@@ -76,21 +101,53 @@ struct Staged {
     }
   }
 
-  static CKGEN_DEVICE void multiply_stage(ScaledTile<Wave>& total, const char* stage, int row, int column) {
-    using Scales = LaneScales<Config, Wave>;
+  // A run is summed for all the wave's rows at once, or for one instruction's at a time. The second holds the whole
+  // run's fragments of B in place of a second set of accumulators.
+  static CKGEN_DEVICE void multiply_runs(ScaledTile<Wave>& total, const char* stage, int row, int column, Corner corner) {
+    using Part = WaveTile<Config, Config::kRunRows, kWaveN>;
+    using Scales = LaneScales<Config, Part>;
     constexpr int kSteps = kStepsInTile * Scales::kRun / kTileK;
     CKGEN_UNROLL
     for (int run = 0; run < kTileK / Scales::kRun; ++run) {
-      Wave sums;
-      multiply_stage<kSteps>(sums, stage, row, column, run * kSteps);
-      total.add(sums, Scales(stage, run * Scales::kRun, wave_row(), wave_column()));
+      Scales scales(stage, run * Scales::kRun, corner.row, corner.column);
+      if constexpr (Config::kRunRows == kWaveM) {
+        Wave sums;
+        multiply_steps<kSteps>(sums, stage, row, column, run * kSteps);
+        total.add(sums, scales);
+      } else {
+        Fragment b[kSteps][Wave::kFragmentsOfB];
+        CKGEN_UNROLL
+        for (int step = 0; step < kSteps; ++step) read_b(b[step], stage, column, run * kSteps + step);
+        CKGEN_UNROLL
+        for (int i = 0; i < Wave::kDown; ++i) {
+          Part sums;
+          CKGEN_UNROLL
+          for (int step = 0; step < kSteps; ++step) {
+            Fragment a[kRowsOfA];
+            read_a(a, stage, row, i, run * kSteps + step);
+            sums.multiply(0, a, b[step]);
+          }
+          if (i > 0) scales.move_to(stage, corner.row + i * Config::kRunRows);
+          total.add(sums, scales, i * Part::Rows::kCount);
+        }
+      }
       sched_barrier();  // else several runs' sums may be held at once
     }
+  }
+
+  static CKGEN_DEVICE void multiply_stage(Accumulator& wave, const char* stage, int row, int column, Corner corner) {
+    if constexpr (kFeedsScales<Config>)
+      multiply_with_scales(wave, stage, row, column, corner);
+    else if constexpr (kIsScaled<Config>)
+      multiply_runs(wave, stage, row, column, corner);
+    else
+      multiply_steps(wave, stage, row, column);
   }
 
   // Adds the product of `k` columns of both operands to the wave's accumulators, and leaves shared memory free.
   static CKGEN_DEVICE void multiply(Accumulator& wave, A& a, B& b, int k, char* shared) {
     const int row = wave_row() + Wave::row_of_a(0), column = wave_column() + Wave::row_of_b(0);
+    const Corner corner = kIsScaled<Config> ? Corner{wave_row(), wave_column()} : Corner{};
     int stage = 0;  // the byte offset of the tile that was deposited last
     const auto deposit = [&](int thread) CKGEN_INLINE_LAMBDA {
       if (Config::kStages == 1)
@@ -114,7 +171,7 @@ struct Staged {
         a.fetch_whole();
         b.fetch_whole();
         sched_barrier();
-        multiply_stage(wave, shared + stage, row, column);
+        multiply_stage(wave, shared + stage, row, column, corner);
         sched_barrier();
         deposit(thread_index());
       }
@@ -126,7 +183,7 @@ struct Staged {
         a.fetch_masked(k);
         b.fetch_masked(k);
       }
-      if (is_tile_waiting) multiply_stage(wave, shared + stage, row, column);
+      if (is_tile_waiting) multiply_stage(wave, shared + stage, row, column, corner);
       is_tile_waiting = k > 0;
       // Computed again, since this loop has no registers in which to keep the deposit's addresses.
       if (k > 0) deposit(opaque_thread_index());

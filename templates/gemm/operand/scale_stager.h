@@ -18,12 +18,16 @@ struct ScaleStager {
     int row, k;
   };
 
+  static CKGEN_DEVICE u32 slot_of(int pass, int thread) { return (pass * Config::kThreads + thread) % u32(kSlots); }
+
   static CKGEN_DEVICE Position position(int pass, int thread) {
+    const u32 slot = slot_of(pass, thread);
     if constexpr (kHasZeros) {
       const auto at = Values::position(pass, thread);
       return {at.row, at.k * kValuesIn<u4>};
+    } else if constexpr (kIsScaleFed<Operand>) {
+      return {int(FedScales<Config, Operand>::row_of(slot)), int(FedScales<Config, Operand>::k_of(slot))};
     } else {
-      const u32 slot = (pass * Config::kThreads + thread) % u32(kSlots);
       return {int(slot % Tile::kRows), int(slot / Tile::kRows * Tile::kBlock)};
     }
   }
@@ -59,8 +63,13 @@ struct ScaleStager {
   CKGEN_DEVICE void deposit(char* stage, int buffer, int thread) const {
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const Position at = position(pass, thread);
-      store<kShared>(stage + Tile::offset(buffer, at.row, at.k), words[pass]);
+      if constexpr (kHasZeros) {
+        const Position at = position(pass, thread);
+        store<kShared>(stage + Tile::offset(buffer, at.row, at.k), words[pass]);
+      } else {
+        const int whole = kSlots % Config::kThreads == 0 ? pass : 0;  // passes that need no address of their own
+        store<kShared>(stage + slot_of(pass - whole, thread) * sizeof(u32) + Tile::offset(buffer, whole * Config::kThreads, 0), words[pass]);
+      }
     }
   }
 };

@@ -10,8 +10,12 @@
 //   kScalesInWord         along K. More than one only for e8m0 that is copied as it is
 //   kScaleOffset          where they lie in a stage, by buffer, then K, then row
 //
+// An instruction that takes e8m0 scales is fed them, and needs no second sum. Theirs lie as its lanes hold them.
+//
 // A block past the end of K gets a word of zero, since its sum of zeros must not meet a NaN.
 #pragma once
+
+#include <widening.h>
 
 #include "gemm/operand/operand.h"
 
@@ -19,6 +23,11 @@ namespace ckgen {
 
 template <class Config>
 constexpr bool kIsScaled = Config::A::kScaleK > 0 || Config::B::kScaleK > 0;
+
+template <class Operand>
+constexpr bool kIsScaleFed = kSame<typename Operand::Scale, e8m0> && sizeof(typename Operand::Compute) == 1;
+template <class Config>
+constexpr bool kFeedsScales = kIsScaleFed<typename Config::A> || kIsScaleFed<typename Config::B>;
 
 template <class Config, class Operand>
 struct ScaleTile {
@@ -108,8 +117,32 @@ struct LaneScales {
       b[product] = B::template read<Columns>(stage, product, wave_column, k);
   }
 
+  // To other rows, with the same columns.
+  CKGEN_DEVICE void move_to(const char* stage, int row) { a = A::template read<Rows>(stage, 0, row, k); }
+
   CKGEN_DEVICE f32 at(int product, int r, int c) const { return A::value(a.at[r], k) * B::value(b[product].at[c], k); }
   CKGEN_DEVICE u32 zero_point(int product, int c) const { return b[product].at[c] & kZeroPointMask; }
+};
+
+// The scales of an instruction that takes them. Lane `row + 16 g` has a word for its row's g-th block in a step of K.
+// A stage holds them by buffer, then step, then instruction, then lane.
+template <class Config, class Operand>
+struct FedScales {
+  using Tile = ScaleTile<Config, Operand>;
+  static constexpr u32 kSide = Config::Mma::kN, kBlocksInStep = Config::Mma::kKGroups;
+  static constexpr u32 kOne = 127;
+
+  static CKGEN_DEVICE u32 row_of(u32 word) { return word / kWaveSize * kSide % Tile::kRows + word % kSide; }
+  static CKGEN_DEVICE u32 k_of(u32 word) {
+    return (word / (Tile::kRows * kBlocksInStep) * kBlocksInStep + word / kSide % kBlocksInStep) * Tile::kBlock;
+  }
+
+  // For the `index`-th instruction of a wave whose rows start at `first`.
+  static CKGEN_DEVICE u32 read(const char* stage, int buffer, u32 first, int index, int step) {
+    if (!Tile::kIsPresent) return kOne;
+    const char* own = stage + (first * kBlocksInStep + lane_index()) * sizeof(u32);
+    return load<u32, kShared>(own + Tile::offset(buffer, (step * Tile::kRows + index * kSide) * kBlocksInStep, 0));
+  }
 };
 
 // The accumulators of a wave whose sums, of the type `Run`, are scaled.
@@ -119,13 +152,16 @@ struct ScaledTile {
   using Columns = typename Run::Columns;
   f32 acc[Run::kProducts][Rows::kCount][Columns::kCount] = {};
 
-  template <class Scales>
-  CKGEN_DEVICE void add(const Run& run, const Scales& scales) {
+  // `run` may have only some of the lane's rows, from `first` on.
+  template <class Part, class Scales>
+  CKGEN_DEVICE void add(const Part& run, const Scales& scales, int first = 0) {
     CKGEN_UNROLL
-    for (int i = 0; i < Run::kProducts * Rows::kCount * Columns::kCount; ++i) {
+    for (int i = 0; i < Run::kProducts * Part::Rows::kCount * Columns::kCount; ++i) {
       const int product = i / Columns::kCount % Run::kProducts, r = i / Columns::kCount / Run::kProducts;
       const int c = i % Columns::kCount;
-      acc[product][r][c] += f32(run.value(product, r, c)) * scales.at(product, r, c);
+      f32& total = acc[product][first + r][c];
+      total += f32(run.value(product, r, c)) * scales.at(product, r, c);
+      total = bit_cast<f32>(opaque_word(bit_cast<u32>(total)));  // else clang copies them into pairs, for packed FMAs
     }
   }
 

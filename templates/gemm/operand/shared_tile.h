@@ -9,7 +9,8 @@ namespace ckgen {
 template <class Config, class Operand>
 struct SharedTile {
   static constexpr int kElementBytes = sizeof(typename Operand::Compute);
-  static constexpr int kRowBytes = Config::kTileK * kElementBytes;
+  static constexpr int kValuesInElement = kValuesIn<typename Operand::Compute>;
+  static constexpr int kRowBytes = Config::kTileK * kElementBytes / kValuesInElement;
   // How many chunks change places among themselves: at most the eight of a 128-byte line of banks.
   static constexpr int kSpan = Config::kSwizzle ? min(power_of_two_in(kRowBytes / kChunkBytes), 8) : 1;
   // gfx950's banks are two lines wide. Rows that long would all start in the first line, so every other eight swap

@@ -138,7 +138,7 @@ struct Stager : RowMap<Operand::kIsGathered> {
       if (kSkipsRepeats && (pass + 1) * kThreads > kBlocks && pass * kThreads + thread >= kBlocks) break;
       const int rows_on = kContiguousK && kPassesAreAlike ? pass * kRowsPerPass : 0;
       const Position at = position(rows_on ? 0 : pass, thread);
-      const int byte = at.k * kValuesIn<typename Operand::Stored> * Tile::kElementBytes;
+      const int byte = at.k * kValuesIn<typename Operand::Stored> / Tile::kValuesInElement * Tile::kElementBytes;
       decltype(as_computed<Operand, kWidth>(Vector{})) lines[kDepth];
       CKGEN_UNROLL
       for (int line = 0; line < kDepth; ++line)

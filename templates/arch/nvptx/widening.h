@@ -1,0 +1,24 @@
+// What converting and scaling narrow operands needs of NVIDIA GPUs.
+#pragma once
+
+#include <target.h>
+
+namespace ckgen {
+
+CKGEN_DEVICE u32 opaque_word(u32 value) { return value; }
+
+constexpr bool kLooksUpBytes = false;
+template <class Stored>
+constexpr bool kWidensToF32 = false;
+template <class Stored>
+constexpr bool kWidensTo16Bits = false;
+
+// They convert by packed FMAs alone, so these are never called.
+__device__ u32 look_up_bytes(u32 low, u32 high, u32 indices);
+__device__ u32 truncated_f16_pair(f32 low, f32 high);
+template <class Stored>
+__device__ Pack<f32, 2> widened_to_f32(u32 word, int index);
+template <class To, class Stored>
+__device__ u32 widened_pair(u32 word, int index);
+
+}  // namespace ckgen
