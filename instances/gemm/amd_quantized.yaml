@@ -1,13 +1,13 @@
 # A call gives each of these its own scales, and its own stored type of the same width. Each kind has a tile for
 # prefill and one for decode. With 64 KiB of LDS, a 128x128 tile would leave each SIMD of CDNA one wave. So there the
-# first has eight waves, and a third tile serves the heights between.
+# first has eight.
 # Block-scaled fp8.
 op: gemm
 target: cdna3
 dtype: f8e4m3fnuz
 scales: {a: 1x128, b: 128x128}
 layout: RCR
-tile: [256x128x128, 64x64x128, 16x64x256]
+tile: [128x256x128, 16x64x256]
 ---
 op: gemm
 target: cdna4
@@ -30,7 +30,7 @@ target: [cdna2, cdna3]
 dtype: {a: [f16, bf16], b: u4}
 scales: {b: 1x128}
 layout: RCR
-tile: [256x128x64, 64x64x64, 16x64x128]
+tile: [128x256x64, 16x64x128]
 ---
 op: gemm
 target: [cdna4, rdna3, rdna4]
@@ -38,6 +38,7 @@ dtype: {a: [f16, bf16], b: u4}
 scales: {b: 1x128}
 layout: RCR
 tile: [128x128x64, 16x64x128]
+stages: 1
 ---
 # MX on the instruction that takes its scales. These serve fp8 too, in either operand. A row of the tile is one line of
 # the cache.

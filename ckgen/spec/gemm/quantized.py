@@ -9,7 +9,7 @@ from ckgen.spec.fields import halved
 from ckgen.spec.gemm.gated import LEFT_TO_DERIVE, has_room
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import scaled_instruction
-from ckgen.spec.gemm.types import Types
+from ckgen.spec.gemm.types import MX, Types
 
 
 def _without(spec: dict[str, Any], fields: Container[str]) -> dict[str, Any]:
@@ -17,11 +17,11 @@ def _without(spec: dict[str, Any], fields: Container[str]) -> dict[str, Any]:
 
 
 def _specs(instance: GemmInstance, types: Types) -> Iterator[dict[str, Any]]:
-    """The nearest first. Scales take a second set of accumulators, for which a smaller tile may have the registers."""
+    """The nearest first. Scales take a second set of sums, for which a smaller tile may have the registers."""
     spec = instance.as_spec()
     spec |= {"layout": f"{instance.layout[:2]}R", "scales": types.scales.as_spec() or "none"}
     spec["dtype"] |= {"a": types.a.name, "b": types.b.name}
-    starts = [(spec, instance.tile)]
+    starts = [(spec, instance.tile._replace(k=max(instance.tile.k, MX.k * any(types.scales))))]
     if scaled := scaled_instruction(instance.target, types):
         deep = instance.tile._replace(k=max(instance.tile.k, scaled.k))
         starts.insert(0, (_without(spec, ["vector"]) | {"instruction": scaled.name}, deep))

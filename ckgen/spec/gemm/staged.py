@@ -11,9 +11,10 @@ from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Constants, GemmInstanc
 from ckgen.spec.gemm.operands import unwidened
 from ckgen.spec.gemm.parts import BLOCK_KERNEL, BLOCK_SCHEDULERS, STAGED_STORE, Part, Parts
 from ckgen.spec.gemm.shared import SharedLayout, overlaid_layout, staging_bytes
-from ckgen.spec.instance import blocks_that_fit, register_limit, require_threads
+from ckgen.spec.instance import blocks_by_shared_memory, blocks_that_fit, register_limit, require_threads
 
 _ADDRESS_REGISTERS = 44
+_VECTOR_REGISTERS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,7 @@ def dividing_waves(choice: Choice, instruction: Instruction) -> list[Grid]:
 
     def rank(waves: Grid) -> tuple[object, ...]:
         threads = waves.size * family.wave_size
-        limit = min(256, register_limit(choice.target, threads))
+        limit = min(_VECTOR_REGISTERS, register_limit(choice.target, threads))
         excess = max(0, _registers(choice, instruction, waves) - limit)
         # The fewest waves that fill the SIMDs, then the squarest share: both save reads of shared memory.
         rows_read = tile.m // waves.m + choice.products * tile.n // waves.n
@@ -193,6 +194,11 @@ def derive(choice: Choice) -> StagedInstance:
     registers = _registers(choice, instruction, waves)
     rules.require_registers(choice, choice.turned(waves), registers, register_limit(target, threads))
     shared = shared_layout(choice, instruction, waves, stages)
+    blocks = blocks_that_fit(target, threads, shared.total, registers)
+    if any(choice.types.scales) and target.family.max_registers > _VECTOR_REGISTERS >= registers:
+        # With a SIMD to itself, a wave gets its sums in accumulation registers, and must copy them out to scale them.
+        sharing = -(-2 * target.family.simds // waves.size)
+        blocks = max(blocks, min(sharing, blocks_by_shared_memory(target, shared.total)))
     return StagedInstance(
         **choice.settled(),
         instruction=instruction,
@@ -204,5 +210,5 @@ def derive(choice: Choice) -> StagedInstance:
         scheduler=choice.scheduler or GemmInstance.scheduler,
         shared=shared,
         shared_bytes=shared.total,
-        blocks_per_unit=blocks_that_fit(target, threads, shared.total, registers),
+        blocks_per_unit=blocks,
     )

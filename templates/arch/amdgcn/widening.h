@@ -10,8 +10,9 @@ constexpr bool kLooksUpBytes = CKGEN_LOOKS_UP_BYTES;
 // Each byte of `indices` picks one of the eight in `low` and `high`.
 CKGEN_DEVICE u32 look_up_bytes(u32 low, u32 high, u32 indices) { return __builtin_amdgcn_perm(high, low, indices); }
 
-// The same value in a vector register, of which the compiler knows nothing more.
-CKGEN_DEVICE u32 opaque_word(u32 value) {
+// The same value in vector registers, of which the compiler knows nothing more.
+template <class Word>
+CKGEN_DEVICE Word opaque_word(Word value) {
   asm("" : "+v"(value));
   return value;
 }

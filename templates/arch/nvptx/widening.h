@@ -5,7 +5,8 @@
 
 namespace ckgen {
 
-CKGEN_DEVICE u32 opaque_word(u32 value) { return value; }
+template <class Word>
+CKGEN_DEVICE Word opaque_word(Word value) { return value; }
 
 constexpr bool kLooksUpBytes = false;
 template <class Stored>

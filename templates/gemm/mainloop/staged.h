@@ -44,7 +44,11 @@ struct Staged {
       const int bytes_on = step * Wave::kStepBytes / Tile::kValuesInElement + i * Config::Mma::kKGroups * kChunkBytes;
       const int offset =
           kSharesNoBit ? Tile::offset(row, byte, rows_on, bytes_on) : Tile::offset(row + rows_on, byte, 0, bytes_on);
-      chunks.at[i] = load<Pack<u32, 4>, kShared>(tile + offset);
+      // Else clang 19 and 20 read half the chunk a second time, for an operand of 64 bits.
+      if constexpr (kIsScaled<Config> && kSame<typename Config::Mma::Operand, i64>)
+        chunks.at[i] = bit_cast<Pack<u32, 4>>(opaque_word(read_shared<NativeWord<kChunkBytes>::Type>(tile + offset)));
+      else
+        chunks.at[i] = load<Pack<u32, 4>, kShared>(tile + offset);
     }
     return bit_cast<Fragment>(chunks);
   }

@@ -42,10 +42,16 @@ struct ScaleTile {
     return Operand::kScaleOffset + ((buffer * kWords + k / kWordK) * kRows + row) * sizeof(u32);
   }
 
+  // Of a lane's rows. An MFMA's lie in fours, though its registers hold them apart.
+  template <class Axis>
+  static CKGEN_DEVICE constexpr int side_by_side() {
+    return Axis::kAdjacent == 1 && Axis::kCount % 4 == 0 && Axis::offset(3) == 3 ? 4 : Axis::kAdjacent;
+  }
+
   // The words of a lane's rows along `Axis`, for a wave whose own start at `first`.
   template <class Axis>
   static CKGEN_DEVICE Pack<u32, Axis::kCount> read(const char* stage, int buffer, u32 first, int k) {
-    constexpr int kAtOnce = Operand::kScaleRows == 1 ? Axis::kAdjacent : 1;
+    constexpr int kAtOnce = Operand::kScaleRows == 1 ? side_by_side<Axis>() : 1;
     // Rows that share a scale come in a power of two, as do the waves' and the instructions' then.
     const u32 row = kRows == 1                 ? 0
                     : Operand::kScaleRows == 1 ? first + Axis::first(lane_index())

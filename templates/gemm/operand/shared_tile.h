@@ -11,6 +11,9 @@ struct SharedTile {
   static constexpr int kElementBytes = sizeof(typename Operand::Compute);
   static constexpr int kValuesInElement = kValuesIn<typename Operand::Compute>;
   static constexpr int kRowBytes = Config::kTileK * kElementBytes / kValuesInElement;
+  // The chunks here that come of one in global memory.
+  static constexpr int kGrowth =
+      kElementBytes * kValuesIn<typename Operand::Stored> / kValuesInElement / sizeof(typename Operand::Stored);
   // How many chunks change places among themselves: at most the eight of a 128-byte line of banks.
   static constexpr int kSpan = Config::kSwizzle ? min(power_of_two_in(kRowBytes / kChunkBytes), 8) : 1;
   // gfx950's banks are two lines wide. Rows that long would all start in the first line, so every other eight swap
@@ -29,6 +32,9 @@ struct SharedTile {
     // Rows of half a line that are a vector apart would all lie in the same half, so some swap with their neighbour.
     if (!Operand::kContiguousK && kSpan == 4 && kRowBytes == 64 && kElementBytes <= 4)
       row ^= row / (4 * kChunkBytes / kElementBytes) % 2;
+    // A lane writes all the chunks that it has converted, so its neighbours' lie in later lines of the same row.
+    if (Operand::kContiguousK && kSpan == 8 && kGrowth > 1)
+      key ^= kGrowth == 2 ? byte / kLineBytes % 2 : byte / kLineBytes % 2 * 2 + byte / kLineBytes / 2 % 2;
     const u32 half = kSwizzleBytes > kLineBytes ? row / 8 % 2 * kLineBytes : 0;
     return row * kRowBytes + (byte ^ key % kSpan * kChunkBytes ^ half);
   }
