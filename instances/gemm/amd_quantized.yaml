@@ -40,12 +40,11 @@ layout: RCR
 tile: [128x128x64, 16x64x128]
 stages: 1
 ---
-# MX on the instruction that takes its scales. These serve fp8 too, in either operand. A row of the tile is one line of
-# the cache.
+# MX on the instruction that takes its scales. These serve fp8 too, in either operand, with half the K.
 op: gemm
 target: cdna4
 dtype: f4e2m1
 scales: mx
 layout: RCR
-tile: [128x128x256, 16x64x256]
+tile: [128x128x256, 16x64x512]
 stages: 1

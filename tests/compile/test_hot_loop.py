@@ -41,6 +41,16 @@ def test_prefetch_runs_from_a_load_to_the_wait_that_retires_it(target, loop, cyc
     assert hot_loop(kernel(loop), "k", TARGETS[target]).prefetch_cycles == cycles
 
 
+@pytest.mark.parametrize(
+    ("formats", "cycles"), [("", 32), ("blgp:4", 32), ("cbsz:4 blgp:1", 32), ("cbsz:4 blgp:4", 16)]
+)
+def test_the_scaled_instruction_has_twice_the_rate_if_both_operands_are_fp4(formats, cycles):
+    scaled = (
+        f"v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3], v[4:11], v[12:19], v[0:3], v20, v21 op_sel_hi:[0,0,0] {formats}"
+    )
+    assert hot_loop(kernel([scaled]), "k", TARGETS["gfx950"]).matrix_cycles == cycles
+
+
 def test_accesses_are_counted_by_width():
     accesses = ["ds_read2_b64 v[0:3], v4", "ds_read_b64_tr_b16 v[0:1], v4", "ds_write_b16 v0, v1"]
     loads = ["buffer_load_dwordx4 v0, s[0:3], 0 offen lds", "global_load_ushort v0, v[2:3], off"]

@@ -50,7 +50,8 @@ def sample(instances):
         if each.op == "grouped_gemm":
             return each.op  # its main loops are the dense ones
         family = is_amd_gemm(each) and each.target.family
-        return each.op, each.pipeline, family, getattr(each, "copies_directly", False)
+        is_quantized = bool(family and each.types.quantization)
+        return each.op, each.pipeline, family, is_quantized, getattr(each, "copies_directly", False)
 
     return {kind(each): each for each in sorted(instances, key=merit)}.values()
 

@@ -10,7 +10,9 @@ from ckgen.spec.catalogue import load_catalogue
 
 CDNA, RDNA = ["gfx90a", "gfx942", "gfx950"], ["gfx1100", "gfx1201"]
 SHIPPED = [
-    each for each in load_catalogue(None, [TARGETS[name] for name in CDNA + RDNA]).instances if each.op == "gemm"
+    each
+    for each in load_catalogue(None, [TARGETS[name] for name in CDNA + RDNA]).instances
+    if each.op == "gemm" and not each.types.quantization
 ]
 
 

@@ -22,7 +22,10 @@ def test_code_object_meets_its_bounds(instance, tmp_path):
 
 @pytest.mark.parametrize("target", AMD, ids=str)
 def test_each_layout_has_an_instance_that_is_held_to_the_loop_bounds(target):
-    held = {(each.types.input.name, each.layout) for each in SHIPPED if each.target == target and has_loop_bounds(each)}
+    own = [each for each in SHIPPED if each.target == target]
+    assert all(has_loop_bounds(each) for each in own if each.signature.quantization)
+    plain = [each for each in own if not each.signature.quantization]
+    held = {(each.types.input.name, each.layout) for each in plain if has_loop_bounds(each)}
     wanted = set(product(("f16", "bf16"), ("RRR", "RCR", "CRR", "CCR")))
     fp8 = set(product(("f8e4m3", "f8e5m2"), ("RRR", "RCR")))
     assert held == (wanted | fp8 if target.architecture == "cdna4" else wanted)

@@ -11,6 +11,8 @@ from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import scaled_instruction
 from ckgen.spec.gemm.types import MX, Types
 
+_MOST_WAVES = 8
+
 
 def _without(spec: dict[str, Any], fields: Container[str]) -> dict[str, Any]:
     return {field: value for field, value in spec.items() if field not in fields}
@@ -23,12 +25,19 @@ def _specs(instance: GemmInstance, types: Types) -> Iterator[dict[str, Any]]:
     spec["dtype"] |= {"a": types.a.name, "b": types.b.name}
     starts = [(spec, instance.tile._replace(k=max(instance.tile.k, MX.k * any(types.scales))))]
     if scaled := scaled_instruction(instance.target, types):
-        deep = instance.tile._replace(k=max(instance.tile.k, scaled.k))
+        # As many bytes in a row of the wider operand, which are as many registers.
+        own, wanted = (max(each.bits for each in (pair.a, pair.b)) for pair in (instance.types, types))
+        deep = instance.tile._replace(k=max(instance.tile.k * own // wanted // scaled.k, 1) * scaled.k)
         starts.insert(0, (_without(spec, ["vector"]) | {"instruction": scaled.name}, deep))
     for start, largest in starts:
         for tile in (largest, *halved(largest)):
             for left_out in LEFT_TO_DERIVE:
                 yield _without(start, left_out) | {"tile": str(tile)}
+
+
+def _is_crowded(form: GemmInstance, instance: GemmInstance) -> bool:
+    """A tile that fits only by taking on so many waves leaves each too few registers, and spills."""
+    return form.pipeline == "staged" and form.waves.size > max(instance.waves.size, _MOST_WAVES)
 
 
 @lru_cache(maxsize=4096)
@@ -37,4 +46,4 @@ def quantized(instance: GemmInstance, types: Types) -> GemmInstance | None:
     if (instance.types.a, instance.types.b, instance.types.scales) == (types.a, types.b, types.scales):
         return instance
     forms = (cast(GemmInstance, each) for spec in _specs(instance, types) for each in legal_instances(spec))
-    return next((each for each in forms if has_room(each, instance)), None)
+    return next((each for each in forms if has_room(each, instance) and not _is_crowded(each, instance)), None)

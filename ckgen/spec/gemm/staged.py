@@ -14,6 +14,7 @@ from ckgen.spec.gemm.shared import SharedLayout, overlaid_layout, staging_bytes
 from ckgen.spec.instance import blocks_by_shared_memory, blocks_that_fit, register_limit, require_threads
 
 _ADDRESS_REGISTERS = 44
+_SCALE_REGISTERS = 12  # for the scales of the tile in flight, and their addresses
 _VECTOR_REGISTERS = 256
 
 
@@ -119,7 +120,7 @@ def _registers(choice: Choice, instruction: Instruction, waves: Grid) -> int:
     fragments = choice.products * tile.n // waves.n // instruction.n + 2 * instruction.lanes.rows_of_a
     operands = choice.stage_bytes // threads + fragments * rules.fragment_bytes(choice, instruction)
     if any(choice.types.scales):
-        operands += _run(choice, instruction, waves).held_bytes
+        operands += _run(choice, instruction, waves).held_bytes + 4 * _SCALE_REGISTERS
     return (accumulators + operands) // 4 + _ADDRESS_REGISTERS
 
 

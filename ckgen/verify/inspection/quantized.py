@@ -9,7 +9,7 @@ from ckgen.spec.gemm.staged import StagedInstance
 from ckgen.spec.gemm.types import MX
 
 _FOR_LOAD = 3  # of a scale: an address of 64 bits
-_FOR_ZERO_POINT = 6  # its mask, and what is subtracted from each kind of nibble
+_FOR_ZERO_POINT = 7  # to part it from its scale, and for what is subtracted from each kind of nibble
 _FOR_E8M0 = 6  # to f32, with its least exponent and its NaN
 
 
@@ -57,10 +57,9 @@ def scale_traffic(instance: StagedInstance) -> ScaleTraffic:
 def _for_operand(instance: StagedInstance, operand: Operand) -> float:
     values = instance.loads_of(operand) * CHUNK_BYTES * 8 // operand.stored.bits
     count = values * conversion_instructions(instance.target, operand.stored, operand.compute)
-    count += _loads(instance, operand) * _FOR_LOAD
-    if operand.stored == U4:
-        return count + _loads(instance, operand) * _FOR_ZERO_POINT + _reads(instance, operand)
-    return count + _reads(instance, operand) * _FOR_E8M0 * (operand.scale == MX and not instance.types.feeds_scales)
+    is_decoded = operand.scale == MX and not instance.types.feeds_scales
+    for_scale = _FOR_LOAD + _FOR_ZERO_POINT * (operand.stored == U4) + _FOR_E8M0 * is_decoded
+    return count + _loads(instance, operand) * for_scale
 
 
 def converting_and_scaling(instance: StagedInstance) -> float:

@@ -49,7 +49,7 @@ CKGEN_DEVICE u32 widened_pair(u32 word, int index)
   if constexpr (Index + 1 < 2 * kValuesIn<Stored>) {
     if (index > Index) return widened_pair<To, Stored, Index + 1>(word, index);
   }
-#define CKGEN_WIDEN(from)                                                                          \
+#define CKGEN_WIDEN(from)                                                                         \
   (kSame<To, f16> ? bit_cast<u32>(__builtin_amdgcn_cvt_scalef32_pk_f16_##from(word, 1.0f, Index)) \
                   : bit_cast<u32>(__builtin_amdgcn_cvt_scalef32_pk_bf16_##from(word, 1.0f, Index)))
   if constexpr (kSame<Stored, f4e2m1>)

@@ -18,7 +18,9 @@ inline u32 look_up_bytes(u32 low, u32 high, u32 indices) {
 }
 
 template <class Word>
-inline Word opaque_word(Word value) { return value; }
+inline Word opaque_word(Word value) {
+  return value;
+}
 
 // Only exact results are asked of it.
 inline u32 truncated_f16_pair(f32 low, f32 high) { return bit_cast<u32>(f16_pair(low, high)); }

@@ -6,7 +6,9 @@
 namespace ckgen {
 
 template <class Word>
-CKGEN_DEVICE Word opaque_word(Word value) { return value; }
+CKGEN_DEVICE Word opaque_word(Word value) {
+  return value;
+}
 
 constexpr bool kLooksUpBytes = false;
 template <class Stored>

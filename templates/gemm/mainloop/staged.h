@@ -107,9 +107,10 @@ struct Staged {
 
   // A run is summed for all the wave's rows at once, or for one instruction's at a time. The second holds the whole
   // run's fragments of B in place of a second set of accumulators.
-  static CKGEN_DEVICE void multiply_runs(ScaledTile<Wave>& total, const char* stage, int row, int column, Corner corner) {
+  static CKGEN_DEVICE void multiply_runs(ScaledTile<Wave>& total, const char* stage, int row, int column,
+                                         Corner corner) {
     using Part = WaveTile<Config, Config::kRunRows, kWaveN>;
-    using Scales = LaneScales<Config, Part>;
+    using Scales = LaneScales<Config, Part, true>;
     constexpr int kSteps = kStepsInTile * Scales::kRun / kTileK;
     CKGEN_UNROLL
     for (int run = 0; run < kTileK / Scales::kRun; ++run) {

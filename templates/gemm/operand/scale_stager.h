@@ -63,12 +63,16 @@ struct ScaleStager {
   CKGEN_DEVICE void deposit(char* stage, int buffer, int thread) const {
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
+      // Decoded once here, and not by each lane that reads it.
+      const u32 word = kIsScaleFed<Operand> ? words[pass] : bit_cast<u32>(Tile::value(words[pass], 0));
       if constexpr (kHasZeros) {
         const Position at = position(pass, thread);
-        store<kShared>(stage + Tile::offset(buffer, at.row, at.k), words[pass]);
+        store<kShared>(stage + Tile::offset(buffer, at.row, at.k), word);
       } else {
         const int whole = kSlots % Config::kThreads == 0 ? pass : 0;  // passes that need no address of their own
-        store<kShared>(stage + slot_of(pass - whole, thread) * sizeof(u32) + Tile::offset(buffer, whole * Config::kThreads, 0), words[pass]);
+        store<kShared>(
+            stage + slot_of(pass - whole, thread) * sizeof(u32) + Tile::offset(buffer, whole * Config::kThreads, 0),
+            word);
       }
     }
   }

@@ -102,8 +102,9 @@ struct ScaleSource {
   CKGEN_DEVICE i64 block_bytes() const { return matrix.column_stride * sizeof(Scale); }
 };
 
-// What a lane needs to scale its sums over one run of K, which starts at the tile's `k`.
-template <class Config, class Accumulator>
+// What a lane needs to scale its sums over one run of K, which starts at the tile's `k`. A stage's words are decoded
+// if they passed through registers, and then hold their values as f32.
+template <class Config, class Accumulator, bool AreDecoded = false>
 struct LaneScales {
   using A = ScaleTile<Config, typename Config::A>;
   using B = ScaleTile<Config, typename Config::B>;
@@ -126,7 +127,11 @@ struct LaneScales {
   // To other rows, with the same columns.
   CKGEN_DEVICE void move_to(const char* stage, int row) { a = A::template read<Rows>(stage, 0, row, k); }
 
-  CKGEN_DEVICE f32 at(int product, int r, int c) const { return A::value(a.at[r], k) * B::value(b[product].at[c], k); }
+  template <class Tile>
+  CKGEN_DEVICE f32 value(u32 word) const {
+    return AreDecoded && Tile::kIsPresent ? bit_cast<f32>(word) : Tile::value(word, k);
+  }
+  CKGEN_DEVICE f32 at(int product, int r, int c) const { return value<A>(a.at[r]) * value<B>(b[product].at[c]); }
   CKGEN_DEVICE u32 zero_point(int product, int c) const { return b[product].at[c] & kZeroPointMask; }
 };
 

@@ -131,9 +131,9 @@ struct Stager : RowMap<Operand::kIsGathered> {
     constexpr bool kPassesAreAlike =
         kBlocks % kThreads == 0 && power_of_two_in(kRowsPerPass) * kTileK == kThreads * kWidth;
     // Threads past the last block have loaded an earlier one. With two buffers they write it too, since a branch
-    // around both makes RDNA3's large tiles spill. So they do with scales, where clang would sink a load into it.
-    constexpr bool kSkipsRepeats =
-        Operand::kBuffers == 1 && !kIsScaled<Config> && kSame<typename Operand::Stored, typename Operand::Compute>;
+    // around both makes RDNA3's large tiles spill. So they do with quantised rows, whose load clang would sink into it.
+    constexpr bool kIsQuantized = kIsScaled<Config> || !kSame<typename Operand::Stored, typename Operand::Compute>;
+    constexpr bool kSkipsRepeats = Operand::kBuffers == 1 && !(kIsQuantized && kContiguousK);
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if (kSkipsRepeats && (pass + 1) * kThreads > kBlocks && pass * kThreads + thread >= kBlocks) break;

@@ -50,6 +50,23 @@ def test_a_bad_kernel_breaks_the_bound(instance_with, spoil, bound):
     assert bound in breaches(report_on(instance_with(**fields)))
 
 
+INT4 = {"pipeline": "staged", "dtype": {"a": "bf16", "b": "u4"}, "scales": {"b": "1x128"}, "tile": "16x64x128"}
+BLOCKS = {"pipeline": "staged", "dtype": "f8e4m3fnuz", "scales": {"a": "1x128", "b": "128x128"}, "tile": "16x64x256"}
+BAD_QUANTIZED_KERNELS = {
+    "bf16 is converted by pairs": (INT4, "Either<kLooksUpBytes,", "Either<false,", "conversions"),
+    "a sum is divided by its scale": (BLOCKS, "c)) * scales.at", "c)) / scales.at", "conversions"),
+    "converted chunks are not swizzled": (INT4, "kGrowth > 1", "false", "bank conflicts"),
+}
+
+
+@pytest.mark.parametrize("fault", BAD_QUANTIZED_KERNELS)
+def test_a_bad_quantised_kernel_breaks_its_bound_alone(instance_with, spoil, fault):
+    fields, old, new, bound = BAD_QUANTIZED_KERNELS[fault]
+    assert not breaches(report_on(instance_with(**fields)))
+    spoil(old, new)
+    assert set(breaches(report_on(instance_with(**fields)))) == {bound}
+
+
 def test_a_small_tile_must_keep_all_its_stages_in_flight(instance_with, spoil):
     instance = instance_with(pipeline="multistage", tile="32x64x128")
     assert not breaches(report_on(instance))
