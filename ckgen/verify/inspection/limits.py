@@ -20,6 +20,10 @@ def _loop_limit(report: Report) -> str:
     if isinstance(instance := report.instance, MultistageInstance):
         in_flight = instance.stages * instance.stage_bytes * report.blocks_per_unit
         return f"global memory sets the loop's pace, with {in_flight:,} bytes in flight for each compute unit"
+    # A SIMD issues one vector instruction at a time, from whichever wave.
+    vector = (report.vector_per_matrix or 0) * loop.mix["matrix"] * instance.target.fma_cycles[0] / loop.matrix_cycles
+    if instance.signature.quantization and vector > max(share, _BUSY_SHARE):
+        return f"converting and scaling limit the loop, with {vector:.2f} vector cycles for each matrix cycle"
     if share > _BUSY_SHARE:
         return (
             f"shared memory limits the loop, with {share:.2f} cycles for each matrix cycle; a larger tile needs fewer"

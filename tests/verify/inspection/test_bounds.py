@@ -99,6 +99,7 @@ def test_unswizzled_reads_conflict_four_ways(instance_with):
         ({}, "1 block, for want of registers and shared memory; nothing in the loop"),
         (MEDIUM | {"waves": "2x4"}, "shared memory limits the loop"),
         (STAGED | {"swizzle": "none"}, "bank conflicts limit the loop"),
+        (INT4 | {"target": "gfx950", "stages": 1}, "converting and scaling limit the loop"),
     ],
 )
 def test_the_limit_is_put_in_words(instance_with, fields, words):
