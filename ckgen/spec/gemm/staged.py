@@ -31,7 +31,7 @@ class StagedInstance(GemmInstance):
 
     @property
     def constants(self) -> Constants:
-        own = {"Swizzle": self.swizzle, "CopiesDirectly": self.copies_directly}
+        own: Constants = {"Swizzle": self.swizzle, "CopiesDirectly": self.copies_directly}
         if any(self.types.scales):
             own["RunRows"] = _run(self, self.instruction, self.kernel_waves).rows
         return super().constants | own
