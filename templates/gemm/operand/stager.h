@@ -131,14 +131,15 @@ struct Stager : RowMap<Operand::kIsGathered> {
     constexpr bool kPassesAreAlike =
         kBlocks % kThreads == 0 && power_of_two_in(kRowsPerPass) * kTileK == kThreads * kWidth;
     // Threads past the last block have loaded an earlier one. With two buffers they write it too, since a branch
-    // around both makes RDNA3's large tiles spill.
-    constexpr bool kSkipsRepeats = Operand::kBuffers == 1;
+    // around both makes RDNA3's large tiles spill. So they do with quantised rows, whose load clang would sink into it.
+    constexpr bool kIsQuantized = kIsScaled<Config> || !kSame<typename Operand::Stored, typename Operand::Compute>;
+    constexpr bool kSkipsRepeats = Operand::kBuffers == 1 && !(kIsQuantized && kContiguousK);
     CKGEN_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if (kSkipsRepeats && (pass + 1) * kThreads > kBlocks && pass * kThreads + thread >= kBlocks) break;
       const int rows_on = kContiguousK && kPassesAreAlike ? pass * kRowsPerPass : 0;
       const Position at = position(rows_on ? 0 : pass, thread);
-      const int byte = at.k * kValuesIn<typename Operand::Stored> * Tile::kElementBytes;
+      const int byte = at.k * kValuesIn<typename Operand::Stored> / Tile::kValuesInElement * Tile::kElementBytes;
       decltype(as_computed<Operand, kWidth>(Vector{})) lines[kDepth];
       CKGEN_UNROLL
       for (int line = 0; line < kDepth; ++line)
