@@ -32,8 +32,8 @@ def _relative_sum_error(instance: GemmInstance, k: int) -> float:
     # Matrix units truncate as they add, which costs twice a rounding.
     error = (k + 1) * 2.0 ** (1 - accumulator.precision)
     if any(instance.types.scales):
-        # Narrow types are converted exactly, and a product is in one sum of a run and one of the runs. Those have k + 1
-        # terms at most between them. What is new is the rounding of an integer sum, of two scales' product, and of theirs.
+        # A run's sum and the sum of the runs have at most k + 1 terms between them. Three more things round: an integer
+        # sum, the product of two scales, and its product with that sum.
         error += 3 * 2.0**-accumulator.precision
     if instruction.input_bits:
         error += 2 * 2.0 ** (1 - instruction.input_bits)

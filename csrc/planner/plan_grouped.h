@@ -111,6 +111,7 @@ inline void plan_grouped(const GroupedKernel& kernel, const Gpu& gpu, const Grou
   // With an index, A or C has rows of its own, whose stride counts even if the product has one.
   GemmCall faced = call;
   if (call.m == 1 && (kernel.gathers || kernel.scatters)) faced.m = 2;
+  if (call.m == 1 && !kernel.gathers && kernel.scatters) faced.a.row_stride = !kernel.a.has_contiguous_k;
   bool fits = face_kernel(problem, faced, false, kernel.cuts_rows);
   problem.args.m = i32(call.m);
   if (!fits && !kernel.cuts_rows) fits = face_kernel(problem, call, true);

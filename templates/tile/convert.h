@@ -61,16 +61,30 @@ CKGEN_DEVICE u32 two_fp8(f32 low, f32 high) {
     return fp8_bits(TypeTag<To>{}, low) | fp8_bits(TypeTag<To>{}, high) << 8;
 }
 
+// On the way to a narrower float. Rounded to nearest, a value beside a tie could become that tie, and then round the
+// wrong way. Rounded to odd, it cannot.
+template <class From>
+CKGEN_DEVICE f32 through_f32(From value) {
+  const f32 nearest = f32(value);
+  if constexpr (kSame<From, f32>) {
+    return nearest;
+  } else {
+    const f64 exact = value, rounded = nearest;
+    const bool is_beyond = exact < 0 ? rounded < exact : rounded > exact;
+    return bit_cast<f32>((bit_cast<u32>(nearest) - is_beyond) | (rounded != exact));
+  }
+}
+
 template <class To, class From>
 CKGEN_DEVICE To narrow(From value) {
   if constexpr (kSame<To, From>)
     return value;
   else if constexpr (kIsFp8<To>)
-    return To{u8(two_fp8<To>(value, 0))};
+    return To{u8(two_fp8<To>(through_f32(value), 0))};
   else if constexpr (kSame<To, f16>)
-    return f16_pair(f32(value), 0).at[0];
+    return f16_pair(through_f32(value), 0).at[0];
   else if constexpr (kSame<To, bf16>)
-    return bf16_pair(f32(value), 0).at[0];
+    return bf16_pair(through_f32(value), 0).at[0];
   else if constexpr (kSame<To, i8> && kSame<From, i32>)
     return i8(min(max(value, -128), 127));
   else if constexpr (kSame<To, i8>)
@@ -88,17 +102,17 @@ CKGEN_DEVICE Pack<To, N> narrow(const Pack<From, N>& values) {
     CKGEN_UNROLL
     for (int e = 0; e < N; e += 2) {
       if constexpr (kSame<To, f16>)
-        pairs.at[e / 2] = f16_pair(f32(values.at[e]), f32(values.at[e + 1]));
+        pairs.at[e / 2] = f16_pair(through_f32(values.at[e]), through_f32(values.at[e + 1]));
       else
-        pairs.at[e / 2] = bf16_pair(f32(values.at[e]), f32(values.at[e + 1]));
+        pairs.at[e / 2] = bf16_pair(through_f32(values.at[e]), through_f32(values.at[e + 1]));
     }
     return bit_cast<Pack<To, N>>(pairs);
   } else if constexpr (kIsFp8<To> && N % 4 == 0) {
     Pack<u32, N / 4> words;
     CKGEN_UNROLL
     for (int e = 0; e < N; e += 4) {
-      const u32 low = two_fp8<To>(values.at[e], values.at[e + 1]);
-      words.at[e / 4] = low | two_fp8<To>(values.at[e + 2], values.at[e + 3]) << 16;
+      const u32 low = two_fp8<To>(through_f32(values.at[e]), through_f32(values.at[e + 1]));
+      words.at[e / 4] = low | two_fp8<To>(through_f32(values.at[e + 2]), through_f32(values.at[e + 3])) << 16;
     }
     return bit_cast<Pack<To, N>>(words);
   } else {

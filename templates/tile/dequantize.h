@@ -2,6 +2,7 @@
 // a word: their bits are moved into place, and one packed FMA does the rest. No scale is applied here.
 #pragma once
 
+#include <staging.h>
 #include <widening.h>
 
 #include "tile/convert.h"
@@ -31,9 +32,9 @@ struct Dequantize {
   static constexpr u32 kSigns = 0x80008000;
 
   // Of small whole numbers. In the mantissa of 2^kMantissaBits they are added to it, and then that cancels.
-  static CKGEN_DEVICE u32 difference(u32 first, u32 mask, u32 second) {
+  static CKGEN_DEVICE u32 difference(u32 first, u32 mask, u32 second, u32 second_mask) {
     return pair_fma(TypeTag<To>{}, mask_and_set(first, mask, power_of_two(kMantissaBits)), power_of_two(0),
-                    second | power_of_two(kMantissaBits) | kSigns);
+                    mask_and_set(second, second_mask, power_of_two(kMantissaBits) | kSigns));
   }
 
   // With its fields aligned to To's, a value is off by the difference of the biases, even if it is subnormal.
@@ -45,12 +46,12 @@ struct Dequantize {
     return pair_fma(TypeTag<To>{}, aligned | nans * 0x7fff, power_of_two(kBias - Bias), kSigns);
   }
 
-  // `bytes` has a value in the low byte of each half.
+  // `bytes` has a value in the low byte of each half, and anything in the high one.
   template <class Stored>
   static CKGEN_DEVICE u32 of_bytes(u32 bytes) {
     constexpr u32 kLow7 = in_both_halves(0x7f), kOnes = in_both_halves(1);
     if constexpr (kSame<Stored, i8>)
-      return difference(bytes, kLow7, bytes & in_both_halves(0x80));
+      return difference(bytes, kLow7, bytes, in_both_halves(0x80));
     else if constexpr (kSame<Stored, f8e4m3>)
       return of_small_floats<8, 3, 7>(bytes, ((bytes & kLow7) + kOnes) >> 7 & kOnes);
     else if constexpr (kSame<Stored, f8e4m3fnuz>)
@@ -63,12 +64,12 @@ struct Dequantize {
   template <class Stored>
   static CKGEN_DEVICE u32 pair(u32 word, int index, u32 zero) {
     if constexpr (kSame<Stored, u4>) {
-      return difference(word >> 4 * index, in_both_halves(15), in_both_halves(zero));
+      return difference(word >> 4 * index, in_both_halves(15), in_both_halves(zero), ~0u);
     } else if constexpr (kSame<Stored, f4e2m1>) {
       return of_small_floats<4, 1, 1>((word >> 8 * index & 0xff) * 0x1001);
     } else {
       const u32 two = word >> 16 * index;
-      return of_bytes<Stored>((two & 0xff) | (two & 0xff00) << 8);
+      return of_bytes<Stored>(pick_bytes<0, 0, 1, 1>(two, 0));
     }
   }
 };

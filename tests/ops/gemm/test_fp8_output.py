@@ -56,3 +56,12 @@ def test_fnuz_is_refused_where_the_target_has_none():
     remedy = "Make out_dtype float16, float32, float8_e4m3fn or float8_e5m2.$"
     with pytest.raises(ckgen.Unsupported, match=f"cannot be stored as f8e4m3fnuz on sm90a. {remedy}"):
         ckgen.gemm(a, a, out_dtype="f8e4m3fnuz", device="emu:sm90a")
+
+
+@pytest.mark.parametrize(("output", "tie"), [("f16", 2051), ("bf16", 259)])
+def test_an_epilogue_in_f64_rounds_once(device, output, tie):
+    """An integer output makes it f64. In f32 each of these values would become the tie."""
+    values = np.array([[tie - 1e-9, tie + 1e-9, -tie + 1e-9, 1e300, np.nan]])
+    no_a, no_b = full((1, 0), 0, "i8"), full((0, 5), 0, "i8")
+    result, _ = ckgen.gemm(no_a, no_b, epilogue="d0, acc", d=[values], out_dtype=(output, "i32"), device=device.name)
+    np.testing.assert_array_equal(result[0].astype(float), [tie - 1, tie + 1, 1 - tie, np.inf, np.nan])

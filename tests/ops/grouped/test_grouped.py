@@ -132,3 +132,10 @@ def test_the_tile_follows_the_rows_for_each_group():
 
     # A tile under 64 rows is computed transposed.
     assert height(64) < 64 and height(32768) >= 128
+
+
+def test_one_row_of_a_column_major_a_is_scattered(device):
+    a, b, c = naturals((5, K), "bf16", "C")[:1], weights(), full((4, N), -7, "bf16")
+    ckgen.grouped_gemm(a, b, np.int32([0, 1, 1, 1, 1, 1]), c, scatter=np.int32([2]), device=device)
+    assert_equal(c[2:3], product_of(a, b[1]))
+    assert (c[[0, 1, 3]] == -7).all()
