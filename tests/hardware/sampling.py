@@ -1,4 +1,4 @@
-"""CI runs one target of each architecture whole, and samples its siblings. `--every-instance` takes them all."""
+"""CI runs every main loop on one target of each architecture, and samples its siblings. `--every-instance` takes them all."""
 
 import math
 from collections import defaultdict

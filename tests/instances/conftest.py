@@ -6,7 +6,10 @@ from tests.hardware.sampling import SIBLINGS, in_turn, tightest
 def _main_loop(instance):
     """What the instances of one sample share: all but the layout, and the type among those of one size."""
     spec = instance.as_spec()
-    return instance.types.input.size, *(spec.get(key) for key in ("target", "pipeline", "tile", "stages", "cluster"))
+    if instance.op == "trsm":
+        return instance.target, instance.pipeline, instance.dtype.size
+    widths = instance.types.a.bits, instance.types.b.bits, instance.types.scales
+    return widths, *(spec.get(key) for key in ("target", "pipeline", "tile", "stages", "cluster"))
 
 
 def _tests_of(items, name, parameter):
@@ -55,9 +58,9 @@ def pytest_collection_modifyitems(config, items):
         return
     runs = _tests_of(items, "test_instance", "ckgen_instance")
     emulated = {item: instance for item, instance in runs.items() if item.callspec.params["ckgen_device"].is_emulated}
-    # These also run whole on a real GPU.
-    of_nvidia = {item: each for item, each in emulated.items() if each.op == "gemm" and not each.target.is_amd}
-    left_out = _beyond_main_loop_sample(of_nvidia)
+    left_out = _beyond_main_loop_sample(
+        {item: each for item, each in emulated.items() if each.op == "gemm" and each.target not in SIBLINGS}
+    )
     if not config.getoption("--ckgen-device"):
         left_out |= _beyond_sibling_sample(emulated, in_turn)
     compiled = _tests_of(items, "test_code_object_meets_its_bounds", "instance")
@@ -65,7 +68,7 @@ def pytest_collection_modifyitems(config, items):
     leading = {
         item: instance
         for item, instance in compiled.items()
-        if instance.op == "gemm" and instance.target not in SIBLINGS
+        if instance.op in ("gemm", "trsm") and instance.target not in SIBLINGS
     }
     left_out |= _beyond_main_loop_sample(leading) - _tightest_of_each_pipeline(leading)
     left_out |= _beyond_grouped_sample(emulated) | _beyond_grouped_sample(compiled)

@@ -84,7 +84,7 @@ def process(stand_in, version):
 @pytest.fixture(scope="module")
 def library():
     amd = (each for each in TARGETS.values() if each.is_amd)
-    rows = (f'{{"{each}", "{each}", true, false, false, 0, {initializer(target_record(each))}}}' for each in amd)
+    rows = (f'{{"{each}", "{each}", true, false, false, false, 0, {initializer(target_record(each))}}}' for each in amd)
     return str(build_host_library(LIBRARY % ", ".join(rows)).path)
 
 

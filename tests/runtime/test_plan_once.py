@@ -44,7 +44,7 @@ def written_ends(instance, plan, call):
             for job, operand in zip(jobs[:2], instance.operands, strict=True):
                 lines = job.lines if operand.contiguous_k == instance.loads_contiguous_k(operand) else job.length
                 elements = (call.batch - 1) * job.to.batch_stride + lines * job.to.row_stride
-                ends += [job.to.data + elements * instance.types.input.size] if job.blocks else []
+                ends += [job.to.data + elements * max(operand.stored.size, 1)] if job.blocks else []
         elif entry.endswith("_reduce"):
             partials = struct("ReduceArguments").from_buffer_copy(launch.arguments).gemm.partials
             elements = call.batch * plan.split_k * partials.batch_stride

@@ -13,7 +13,7 @@ SPECS = {
     "indices": HOPPER | {"index": "both"},
 }
 MUTANTS = {
-    "a store runs on into the next group": ("m", "tma_store.h", "if (work.rows < kHeight)", "if (false)"),
+    "a store runs on into the next group": ("m", "tma_store.h", "if (work.rows < Lanes::kHeight)", "if (false)"),
     "a tile runs on into the next group's K": ("k", "tma_tile.h", " - padding + line", " + line"),
     "the first group starts at its end": ("k", "k_groups.h", "work.group > 0 ? start : 0", "start"),
     "a wave forgets the groups before its own": ("m", "group_walk.h", "tiles = in_last_lane(tiles) + ", "tiles = "),

@@ -65,7 +65,7 @@ MUTANTS = {
     ),
     "a lane stores past the end": ("f64", "direct_store.h", "down < work.rows - row", "down <= work.rows - row"),
     "the edge's map is not used": ("wgmma", "tma_tile.h", "[index].edge", "[index].whole"),
-    "an unaligned row's end is dropped": ("wgmma", "tma_store.h", "byte < inside ? byte", "byte < head ? byte"),
+    "an unaligned row's end is dropped": ("wgmma", "unaligned_rows.h", "if (is_last) pass.store_tail();", ""),
     # Tails of K.
     "the tail is not masked": ("staged", "stager.h", "kContiguousK ? k_left - k :", "kContiguousK ? kWidth :"),
     "the tail is skipped": ("pingpong", "feed.h", "if (tail_start < k) {", "if (false) {"),
@@ -81,7 +81,12 @@ MUTANTS = {
     "a cluster's splits are read early": ("wgmma", "cluster_split.h", "wait_cluster_mbarrier(barrier, 0);", ""),
     # Stores.
     "TMA stores past a wave's tile": ("overhang", "epilogue.h", "across + Columns::kExtent <=", "across <="),
-    "one row is taken for another": ("two rows", "epilogue.h", "Subtile>(matrix, part);", "Subtile>(args.d[0], part);"),
+    "one row is taken for another": (
+        "two rows",
+        "epilogue.h",
+        "row<T, Subtile>(matrix, part);",
+        "row<T, Subtile>(args.d[0], part);",
+    ),
     "only the consumers see that alpha is zero": (
         "wgmma",
         KERNEL,
@@ -134,8 +139,8 @@ MUTANTS = {
     "a copy to LDS is not waited for": (
         "direct to LDS",
         "pingpong.h",
-        "wait_for_copies<kCopies>();\n    multiply",
-        "sched_barrier();\n    multiply",
+        "wait_for_copies<kCopies>();\n    multiply(wave, kHalf,",
+        "sched_barrier();\n    multiply(wave, kHalf,",
     ),
     "the previous launch is not waited for": ("f64", "reduce.h", "pdl_wait();", ""),
 }

@@ -246,7 +246,7 @@ def test_split_k_is_obeyed(device):
 
 def test_impl_takes_every_listed_name_that_fits(device):
     for name, instance in shipped(device.target).items():
-        if instance.op != "gemm":
+        if instance.op != "gemm" or instance.types.quantization:
             continue
         dtype, c_type, d_types, *_ = instance.types
         m, n, k = instance.tile

@@ -11,7 +11,7 @@ def launches(monkeypatch, torch):
 
     seen = []
 
-    def checked(_caller, a, b, c, b2, alpha, _beta, d, _specs, options, _indices=None):
+    def checked(_caller, a, b, c, b2, alpha, _beta, d, _specs, options, *_indices_and_scales):
         graph = parse_epilogue(options[1] or "acc")
         if a.shape[-1] != b.shape[-2]:
             return original(_caller, a, b, c, b2, alpha, _beta, d, _specs, options)
