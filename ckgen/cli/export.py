@@ -35,7 +35,7 @@ def _matmul_calls(instances: "list[Instance]") -> list[str]:
     lines = []
     for instance in instances:
         own = instance.signature
-        if own.epilogue or own.quantization or own.grouping not in ((), ("list", "none")):
+        if own.epilogue or own.quantization or any(own.transform) or own.grouping not in ((), ("list", "none")):
             kind, *scaled = kinds_of(instance)
             most = max((len(each.in_epilogue) for each in scaled), default=0)
             lines += [f"  {kind}", *(f"    or {each}" for each in scaled if len(each.in_epilogue) == most)]

@@ -98,6 +98,12 @@ def _quantization(types: Types, is_turned: bool) -> str:
     return f"; weights {'a' if is_turned else 'b'}{blocks}" if types.quantization else ""
 
 
+def _transforms(types: Types, is_turned: bool) -> str:
+    """By the line's matrices. Each expression keeps the call's name for its operand."""
+    ordered = reversed(types.transform) if is_turned else types.transform
+    return "".join(f"; transform_{name} {each}" for name, each in zip("ab", ordered, strict=True) if each)
+
+
 def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
     if instance.takes_lists:
         return None
@@ -114,7 +120,7 @@ def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
     ldc = max(_steps(call.out, is_turned)[1], m, 1)
     blas.c = blas.d = struct("BlasMatrix")(call.out.data, ldc, abs(call.out.batch_stride), _type_name(output))
     blas.compute_type, blas.allows_tf32 = _type_name(types.accumulator), dtype.name == "tf32"
-    if instance.epilogue.is_identity and not instance.groups_along and not types.quantization:
+    if instance.epilogue.is_identity and not (instance.groups_along or types.quantization or any(types.transform)):
         return LogEntry(blas)
     remark = f"epilogue {instance.epilogue}"
     for operand, d_type in zip(call.d, d_types, strict=False):
@@ -123,7 +129,7 @@ def gemm_entry(instance: GemmInstance, call: Any) -> LogEntry | None:
     if instance.groups_along:
         axis = "n" if instance.cuts_rows and is_turned else instance.groups_along
         remark += f"; groups_along {axis}; row_index {instance.index}"
-    return LogEntry(blas, remark + _quantization(types, is_turned))
+    return LogEntry(blas, remark + _quantization(types, is_turned) + _transforms(types, is_turned))
 
 
 def trsm_entry(instance: TrsmInstance, call: Any) -> LogEntry | None:

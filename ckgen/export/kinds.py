@@ -27,6 +27,7 @@ class Kind(NamedTuple):
         words += [*[f"out2 {own.output2}"] * bool(own.output2), *(f"d{at} {each}" for at, each in enumerate(own.d))]
         words += [f"scale_{name} {block}" for name, block in self.scales.as_spec().items()]
         words += [f"{name} for all of k" for name in self.in_epilogue]
+        words += [f'transform_{name} "{text}"' for name, text in zip("ab", own.transform, strict=True) if text]
         if own.grouping:
             groups, index = own.grouping
             words.append(f"grouping {'pointers' if groups == 'list' else groups}")
@@ -54,7 +55,7 @@ def kinds_of(instance: Instance) -> Iterator[Kind]:
     types = instance.types
     yield (own := Kind(signature, types.b if types.b != types.a else None, types.scales))
     of_b = ("scale_b", "scale_b2")[: instance.products]
-    for names in () if any(types.scales) else (("scale_a", *of_b), ("scale_a",), of_b):
+    for names in () if any(types.scales) or any(types.transform) else (("scale_a", *of_b), ("scale_a",), of_b):
         if types.d[: len(names)] != (DTYPES["f32"],) * len(names):
             continue
         if plain := _without_scales(instance.epilogue, names):

@@ -1,9 +1,10 @@
 """What choosing an export's instances needs to know of each operation."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ckgen.hardware.dtypes import operand_type_named
+from ckgen.spec.catalogue import legal_instances
 from ckgen.spec.epilogue import IDENTITY, parse_epilogue
 from ckgen.spec.gemm.gated import gated
 from ckgen.spec.gemm.grouped import grouped
@@ -33,11 +34,20 @@ def _types_of(signature: Signature) -> Types:
     return with_operands(types, Scales(*(_SCALES.get(words.get(name, "")) for name in ("scale_a", "scale_b"))))
 
 
+def _with_transform(instance: GemmInstance, transform: tuple[str, str]) -> GemmInstance | None:
+    """One that has a transform serves only that."""
+    if any(own := instance.signature.transform) or own == transform:
+        return instance if own == transform else None
+    named = {name: text for name, text in zip("ab", transform, strict=True) if text}
+    return next((cast(GemmInstance, each) for each in legal_instances(instance.as_spec() | {"transform": named})), None)
+
+
 def _gemm_with_signature(instance: GemmInstance, signature: Signature) -> GemmInstance | None:
     types = _types_of(signature)
     if types.input != instance.types.input or (instance.types.quantization and not signature.quantization):
         return None
     form = quantized(instance, types)
+    form = form and _with_transform(form, signature.transform)
     if form and (form.groups_along or signature.grouping):
         form = grouped(form, *signature.grouping) if signature.grouping else None
     if form and signature.has_b2:
@@ -46,7 +56,10 @@ def _gemm_with_signature(instance: GemmInstance, signature: Signature) -> GemmIn
 
 
 def _gemm_cover(instance: GemmInstance) -> Hashable | None:
-    return tuple(operand.contiguous_k for operand in instance.operands) if instance.pipeline == "staged" else None
+    if instance.pipeline != "staged":
+        return None
+    # With a transform it never runs the transposed problem, and stores C in either order.
+    return instance.layout[:2] if any(instance.types.transform) else tuple(each.contiguous_k for each in instance.operands)
 
 
 def _gemm_fallback_rank(instance: GemmInstance) -> tuple[int, ...]:

@@ -90,7 +90,7 @@ def _variants(instance: Instance, signatures: Iterable[Signature]) -> Iterator[I
 
 
 def _operands(signature: Signature) -> tuple[object, ...]:
-    return signature.input, signature.quantization, signature.grouping
+    return signature.input, signature.quantization, signature.grouping, signature.transform
 
 
 def _cover(instance: Instance) -> tuple[object, ...] | None:
@@ -104,7 +104,7 @@ def _require_arithmetic(dtype: DType, targets: Sequence[Target]) -> None:
 
 
 def _is_plain(instance: Instance) -> bool:
-    return not (instance.signature.quantization or instance.signature.grouping)
+    return not (instance.signature.quantization or instance.signature.grouping or any(instance.signature.transform))
 
 
 def _largest_by_pointers(instances: Iterable[Instance], signatures: Sequence[Signature]) -> Iterable[Instance]:
@@ -162,7 +162,7 @@ def select(
         (main_loops if _is_callable(instance) else selection.uncallable).append(instance)
     own = list(filter(wanted.admits, main_loops))
     # As in Python, a main loop competes for an output type even if its own spec has another. It does not for an
-    # epilogue, for scales or for groups, since each would double the build.
+    # epilogue, a transform, scales or groups, since each would double the build.
     products = [each.signature for each in own if _rules(each) is not QUANTIZE]
     in_full = dict.fromkeys((*(each for each in products if not each.epilogue), *wanted.in_full))
     variants = (

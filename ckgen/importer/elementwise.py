@@ -1,4 +1,4 @@
-"""CK's element-wise operations on C, as epilogues."""
+"""CK's element-wise operations on C, as epilogues. Those with no Ds serve A and B too, as transforms."""
 
 from typing import NamedTuple
 
@@ -23,6 +23,9 @@ OPERATIONS = {
     "TanH": Operation("tanh(acc)"),
     "UnaryAbs": Operation("abs(acc)"),
     "UnarySquare": Operation("acc * acc"),
+    "Neg": Operation("-acc"),
+    "Exp": Operation("exp(acc)"),
+    "Rcp": Operation("1 / acc"),
     "Add": Operation("acc + d0", 1),
     "Subtract": Operation("acc - d0", 1),
     "Multiply": Operation("acc * d0", 1),

@@ -60,6 +60,7 @@ def _attempts(row: Row, instructions: list[Instruction]) -> Iterator[Pins]:
         if k and max(tile) <= MAX_EXTENT:
             yield {
                 "dtype": _type_pin(row),
+                **({"transform": row.transform.as_spec()} if any(row.transform) else {}),
                 "layout": row.layout,
                 "tile": str(tile),
                 **waves,

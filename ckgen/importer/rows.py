@@ -7,6 +7,7 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Grid, Tile
+from ckgen.spec.gemm.transform import Transform
 from ckgen.spec.reader import Place
 
 # CK's main loops, by how they hide a load: behind one product, behind several, or with a second LDS buffer.
@@ -41,6 +42,7 @@ class Row:
     accumulator: DType
     layout: str
     epilogue: str = "acc"
+    transform: Transform = Transform()
     tile: Tile
     multiply: Multiply
     waves: Grid

@@ -13,8 +13,9 @@ from ckgen.importer.elementwise import OPERATIONS
 from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, mixed_types
 from ckgen.importer.sources import Site, Term
 from ckgen.importer.tokens import CONDITION
-from ckgen.spec.epilogue import OPERANDS, parse_epilogue
+from ckgen.spec.epilogue import OPERANDS, parse_epilogue, parse_transform
 from ckgen.spec.fields import MAX_EXTENT, Grid, Tile
+from ckgen.spec.gemm.transform import Transform
 
 T = TypeVar("T")
 # With the short names that CK's tables give them, so that a few pasted rows need no declarations.
@@ -128,11 +129,22 @@ class _Arguments:
         return tuple(_dtype("DsDataType", each, self.target) for each in types.arguments)
 
     @property
+    def transform(self) -> tuple[Transform, tuple[str, ...]]:
+        """With what its caller must do differently."""
+        expressions, changes = [], []
+        for operand in "ab":
+            term = self.terms[parameter := f"{operand.upper()}ElementwiseOperation"]
+            remedy = "Import the row with PassThrough, and write its `transform` in the spec."
+            operation = _among(parameter, term, OPERATIONS, remedy)
+            if operation.operands:
+                raise LeftOut(f"{parameter} {term.name} takes several operands. {remedy}")
+            expressions.append(parse_transform(operation.epilogue.replace("acc", operand), operand))
+            changes += [f"{term.name} on {operand.upper()}: {operation.change}"] * bool(operation.change)
+        return Transform(*expressions), tuple(changes)
+
+    @property
     def ending(self) -> tuple[str, tuple[DType, ...], tuple[str, ...]]:
         """The epilogue, its operands' types, and what its caller must do differently."""
-        for name in ("AElementwiseOperation", "BElementwiseOperation"):
-            if (word := self.word(name, "")) != "PassThrough":
-                raise LeftOut(f"{name} is {quoted(word)}, and a spec has no operation on {name[0]}.")
         term, d = self.terms["CElementwiseOperation"], self.d
         remedy = "Import the row with PassThrough and no Ds, and write its `epilogue` in the spec."
         operation = _among("CElementwiseOperation", term, OPERATIONS, remedy)
@@ -192,7 +204,7 @@ class _Arguments:
 
 def _row(term: Term, target: Target) -> Row:
     arguments = _Arguments(term, target)
-    dtype, (epilogue, d, changes) = arguments.input, arguments.ending
+    dtype, (transform, of_operands), (epilogue, d, changes) = arguments.input, arguments.transform, arguments.ending
     return Row(
         input=dtype,
         output=arguments.dtype("CDataType"),
@@ -200,11 +212,12 @@ def _row(term: Term, target: Target) -> Row:
         accumulator=arguments.dtype("AccDataType"),
         layout=arguments.layout,
         epilogue=epilogue,
+        transform=transform,
         tile=arguments.tile,
         multiply=arguments.multiply,
         waves=arguments.waves,
         loop=arguments.loop,
-        changes=changes,
+        changes=of_operands + changes,
     )
 
 

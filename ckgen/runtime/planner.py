@@ -75,6 +75,7 @@ def signature_record(signature: Signature) -> Any:
         output2,
         signature.has_b2,
         signature.quantization.encode(),
+        *(each.encode() for each in signature.transform),
     )
 
 

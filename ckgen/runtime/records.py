@@ -94,6 +94,8 @@ def _gemm_record(instance: GemmInstance) -> Any:
         * instance.target.fma_cycles[0]
         / family.simds,
         is_quantized=bool(instance.types.quantization),
+        has_transform=any(instance.types.transform),
+        swaps_operands=instance.layout[2] == "C",
         pipeline=list(PIPELINES).index(instance.pipeline),
         **instance.load_traits._asdict(),
     )

@@ -21,6 +21,7 @@ class Signature(NamedTuple):
     has_b2: bool = False
     grouping: tuple[str, ...] = ()  # the axis of the groups, and the index
     quantization: str = ""
+    transform: tuple[str, str] = ("", "")  # of A and of B
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from ckgen.spec.epilogue import OPERANDS, parse_epilogue
 from ckgen.spec.fields import Grid, tile_from
 from ckgen.spec.gemm.instance import INDICES, GemmInstance
 from ckgen.spec.gemm.operands import compute_type
+from ckgen.spec.gemm.transform import TRANSFORMING_PIPELINES
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, U4_SCALES, Scales
 from ckgen.spec.trsm.derive import TILE_SIDES
 from ckgen.spec.trsm.instance import TrsmInstance
@@ -34,6 +35,8 @@ _EPILOGUES = (
     *("where(acc > d0, acc, d1) * (acc != 2)", "exp(-abs(acc) / 16) * d0", "gelu_tanh(acc + d0), acc + d0"),
     *("silu(acc) * acc2", "gelu_tanh(acc + d0) * (acc2 + d1)", "silu(acc) * acc2, acc", "acc * (acc2 <= d0), acc2"),
 )
+_TRANSFORMED_SHARE = 0.25  # of the unquantised specs whose pipeline takes one
+_TRANSFORMS = ("none", "relu({0})", "2 * {0} + 1", "1 / {0}", "0.3 * {0} - 0.7", "silu({0})", "where({0} < 1, 2, {0})")
 
 
 def log_uniform(random: Random, low: float, high: float) -> int:
@@ -127,7 +130,7 @@ def gemm_case(instance: GemmInstance, device: Device, random: Random) -> GemmCas
     if instance.products > 1:
         [padding] = _paddings(random, [types.b.size or 1])
         case = replace(case, strides_of_b2=padding, broadcasts_b2=random.random() < 0.2, turns_c=random.random() < 0.2)
-    elif types.quantization:
+    elif types.quantization or any(types.transform):
         case = replace(case, turns_c=random.random() < 0.2)
     if second := instance.types.output2:
         case = replace(case, strides_of_c2=_paddings(random, [second.size])[0], turns_c2=random.random() < 0.2)
@@ -223,6 +226,9 @@ def gemm_spec(spec: dict[str, Any], random: Random) -> dict[str, Any]:
         "scales": scales.as_spec() or "none",
         "epilogue": epilogue.text,
     }
+    spec = {key: value for key, value in spec.items() if key != "transform"}
+    if not is_quantized and spec["pipeline"] in TRANSFORMING_PIPELINES and random.random() < _TRANSFORMED_SHARE:
+        always["transform"] = {name: random.choice(_TRANSFORMS).format(name) for name in "ab"}
     if is_quantized and spec["op"] == "gemm" and random.random() < 0.5:
         always |= {"op": "grouped_gemm", "groups": "m", "index": random.choice(INDICES)}
     return _with(spec, always | _some_of(choices, random))

@@ -14,6 +14,7 @@ from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.types import MX, Scale, Scales, Types
 from ckgen.verify.guarded import ALIGNED, PACKED, SPACED, Guarded, Padding, placed, poison
 from ckgen.verify.periodic import PERIODS
+from ckgen.verify.transform import away_from_poles
 from ckgen.verify.weights import dequantised
 
 Array = NDArray[Any]
@@ -67,6 +68,7 @@ class Factor:
         self.name, self._is_a, types = name, name == "a", instance.types
         self._shape, self._corner, self._order = shape, corner or shape, instance.layout[name != "a"]
         self._dtype, self._scale = (types.a, types.scales.a) if self._is_a else (types.b, types.scales.b)
+        self._transform = types.transform[not self._is_a]
         self._k = shape[2 if self._is_a else 1]
         self.is_packed = self._dtype.bits == 4 and not self._is_a
         self.values: Array = poison(self._values_shape(self._corner), self._dtype.array_name)
@@ -87,7 +89,8 @@ class Factor:
         if values is not None:
             self.numbers = self.values = values
         elif self._dtype.bits > 4:
-            self.numbers = self.values = sample(generator, self.values.shape, self._dtype, is_random)
+            drawn = sample(generator, self.values.shape, self._dtype, is_random)
+            self.numbers = self.values = away_from_poles(self._transform, drawn, self._dtype)
         else:
             self.values = generator.integers(0, 256, self.values.shape, np.uint8)
         zeros = self._draw_scales(generator, is_random)

@@ -52,6 +52,7 @@ class _Problem:
         self.inputs = in_slot_order(inputs)
         # Only small integers keep the bound tight through several runs on one C.
         self._accumulates = case.beta != 0 and not case.is_random and instance.epilogue.is_identity
+        self._accumulates &= not any(instance.types.transform)
         self.outputs = [self._outputs(styles[2], run) for run in range(1 if self._accumulates else case.runs)]
         self.scalars: list[Any] = [case.alpha, case.beta]
         if case.has_device_scalars:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ckgen.runtime.device import Device
 from ckgen.spec.fields import Grid
-from ckgen.spec.gemm.instance import GemmInstance
+from ckgen.spec.gemm.instance import CHUNK_BYTES, GemmInstance
 from ckgen.verify.guarded import ALIGNED, ODD, PACKED, SPACED, Padding
 
 
@@ -27,7 +27,7 @@ class GemmCase:
     strides_of_b2: str | Padding = SPACED
     strides_of_c2: str | Padding = SPACED
     broadcasts_b2: bool = False
-    turns_c: bool = False  # to the other memory order, which only a gated or quantised instance takes
+    turns_c: bool = False  # to the other memory order, which only a gated, quantised or transformed instance takes
     turns_c2: bool = False
     runs: int = 1
     workspace_offset: int = 0
@@ -128,6 +128,19 @@ def _scale_cases(instance: GemmInstance) -> list[GemmCase]:
     ]
 
 
+def _transform_cases(instance: GemmInstance) -> list[GemmCase]:
+    """A transform may turn the zeros that pad K into anything. Each way of loading has padding of its own."""
+    m, n, k = instance.tile
+    vector = CHUNK_BYTES // instance.types.input.size
+    return [
+        GemmCase("padding after one element of k", 2, m, n, 1),
+        GemmCase("padding after one vector of k", 2, m, n, vector),
+        GemmCase("padding after a tile and one vector of k", 1, m + 1, n + 1, k + vector),
+        GemmCase("padding in the last split, and C in the other order", 1, 9, 17, 2 * k + 1, split_k=2, turns_c=True),
+        GemmCase("C in the other order", 2, m + 1, n + 1, k, beta=1, turns_c=True),
+    ]
+
+
 def gemm_cases(instance: GemmInstance, device: Device) -> list[GemmCase]:
     m, n, k = instance.tile
     whole = instance.turned(cluster_tile(instance))
@@ -153,6 +166,7 @@ def gemm_cases(instance: GemmInstance, device: Device) -> list[GemmCase]:
         *_epilogue_cases(instance),
         *_second_matrix_cases(instance),
         *(_scale_cases(instance) if instance.types.quantization else []),
+        *(_transform_cases(instance) if any(instance.types.transform) else []),
         *_raster_cases(instance, device),
         *(_persistent_cases(instance) if instance.is_persistent else []),
         *(_cluster_split_cases(instance) if instance.can_split_in_cluster else []),

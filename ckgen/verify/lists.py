@@ -17,6 +17,7 @@ from ckgen.verify.draws import log_uniform, rounded
 from ckgen.verify.factors import sample
 from ckgen.verify.guarded import ALIGNED, ODD, PACKED, SPACED, Guarded, Padding, only_matrix, placed, poison
 from ckgen.verify.reference import gemm_reference, mismatch
+from ckgen.verify.transform import away_from_poles
 
 _STYLES = (ALIGNED, ODD, PACKED, SPACED)
 _ENTRIES_AT_ONCE = 5  # so that a short batch goes in parts, as a long one does
@@ -71,22 +72,23 @@ class _Problem:
         (dtype, output, d_types, *_), (m, n, k) = instance.types, case.sizes[index]
         self.guards: list[Guarded] = []
 
-        def array(shape: tuple[int, int], element: Any, order: str, is_read: bool = True) -> Any:
+        def array(shape: tuple[int, int], element: Any, order: str, is_read: bool = True, transform: Any = None) -> Any:
             full = 1, *shape
             values = sample(generator, full, element, case.is_random) if is_read else poison(full, element.array_name)
+            values = away_from_poles(transform if is_read else None, values, element)
             turn = index + len(self.guards) // 3
             skewed = Padding(index * (1 + len(self.guards)) % ALIGNMENT, ALIGNMENT)
             style = skewed if case.has_pointers else _STYLES[turn % len(_STYLES)]
             self.guards.append(placed(device, values, order, style))
             return values[0]
 
-        a, b = (
-            array(*each, case.alpha != 0) for each in zip(((m, k), (k, n)), (dtype,) * 2, instance.layout, strict=False)
-        )
+        of_a, of_b = instance.types.transform
+        a = array((m, k), dtype, instance.layout[0], case.alpha != 0, of_a)
+        b = array((k, n), dtype, instance.layout[1], case.alpha != 0, of_b)
         c = array((m, n), output, instance.layout[2], case.beta != 0)
         for second in instance.output_types[1:]:
             array((m, n), second, "R", is_read=False)
-        b2 = array((k, n), dtype, instance.layout[1], case.alpha != 0) if instance.products > 1 else None
+        b2 = array((k, n), dtype, instance.layout[1], case.alpha != 0, of_b) if instance.products > 1 else None
         shapes = ([(m, n), (1, n), (m, 1), (1, 1)] * 2)[0 if case.has_pointers else index % 4 :]
         d = [array(shape, each, "R") for shape, each in zip(shapes, d_types, strict=False)]
         self.references = gemm_reference(instance, a, b, c, case.alpha, case.beta, d, not case.is_random, b2=b2)

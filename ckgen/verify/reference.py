@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckgen.hardware.dtypes import DType
-from ckgen.spec.epilogue import OPERANDS
+from ckgen.spec.epilogue import OPERANDS, Epilogue
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.verify.epilogue import evaluate
+from ckgen.verify.transform import computed
 
 Floats = NDArray[np.float64]
 # Of the sum of the magnitudes of small integers' products. A step loses up to 3 units of 2^-24 of its own two products,
 # and the rounding of later steps can double that. It does not grow with k, since an accumulator that is much larger
 # than the products has a grid so fine that the loss is rounded away.
 _ONES_COMPLEMENT_SHARE = 8 * 2.0**-24
+# Transformed values count as small integers up to these. Sums then stay exact in f32, with alpha and beta too.
+_SMALL_VALUE, _SMALL_SUM = 16, 2**18
 
 
 class Bounded(NamedTuple):
@@ -83,6 +86,42 @@ def stored_range(reference: Bounded, dtype: DType) -> Bounded:
         return Bounded(np.where(low == high, low, (low + high) / 2), np.where(low == high, 0, (high - low) / 2))
 
 
+def _transformed(instance: GemmInstance, transform: Epilogue | None, matrix: NDArray[Any]) -> Bounded:
+    """All that the instruction may be given."""
+    dtype = instance.types.input
+    if not transform:
+        return Bounded(matrix.astype(np.float64), np.zeros(()))
+    own = Bounded(*computed(transform, matrix, dtype))
+    value, error = own if dtype.bits == 64 else stored_range(own, dtype)
+    if instance.instruction.flushes_subnormals:
+        may_flush = (error > 0) & (np.abs(value) - error < float(ml_dtypes.finfo(dtype.array_name).tiny))
+        error = np.where(may_flush, np.maximum(error, np.abs(value)), error)
+    return Bounded(value, error)
+
+
+def _are_small_integers(a: Bounded, b: Bounded) -> bool:
+    if any(each.error.any() or (each.value % 1).any() for each in (a, b)):
+        return False
+    of_a, of_b = (np.abs(each.value).max(initial=0) for each in (a, b))
+    return bool(max(of_a, of_b) <= _SMALL_VALUE and of_a * of_b * a.value.shape[-1] <= _SMALL_SUM)
+
+
+def _transformed_product(
+    instance: GemmInstance, a: NDArray[Any], b: NDArray[Any], is_exact: bool, unit: float
+) -> tuple[Bounded, bool]:
+    """And whether it is still exact."""
+    of_a, of_b = instance.types.transform
+    left, right = _transformed(instance, of_a, a), _transformed(instance, of_b, b)
+    is_exact = is_exact and _are_small_integers(left, right)
+    most_a, most_b = (np.abs(each.value) + each.error for each in (left, right))
+    error = _sum_error(instance, most_a, most_b, (1, 1), is_exact, unit)
+    if left.error.any():
+        error = error + left.error @ most_b
+    if right.error.any():
+        error = error + np.abs(left.value) @ right.error
+    return Bounded(left.value @ right.value, error), is_exact
+
+
 def gemm_reference(
     instance: GemmInstance,
     a: NDArray[Any],
@@ -105,14 +144,19 @@ def gemm_reference(
 
     def accumulator(matrix: NDArray[Any], scale: Any, beta: float) -> Bounded:
         value, error = np.zeros(c.shape), np.zeros(c.shape)
-        if alpha != 0 and a.shape[-1]:
+        has_product, stays_exact = alpha != 0 and a.shape[-1], is_exact
+        if has_product and any(instance.types.transform):
+            product, stays_exact = _transformed_product(instance, a, matrix, is_exact, unit)
+            value += alpha * product.value
+            error += abs(alpha) * product.error
+        elif has_product:
             wide_a, wide_b = a.astype(np.float64), matrix.astype(np.float64)
             value += alpha * ((wide_a * of_a) @ (wide_b * scale))
             error += abs(alpha) * _sum_error(instance, wide_a, wide_b, (of_a, scale), is_exact, unit)
         if beta != 0:
             value += beta * c.astype(np.float64)
             error += abs(beta) * c_error
-            error += np.where(is_exact & (error == 0), 0, 3 * unit * np.abs(beta * c.astype(np.float64)))
+            error += np.where(stays_exact & (error == 0), 0, 3 * unit * np.abs(beta * c.astype(np.float64)))
         return Bounded(value, error)
 
     with np.errstate(all="ignore"):

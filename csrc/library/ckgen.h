@@ -228,6 +228,8 @@ typedef struct ckgen_matmul_args {
   const int32_t* offsets; /* each group's end, on the device */
   ckgen_indices gather;   /* with groups along m: the rows of a */
   ckgen_indices scatter;  /* and those of c, the outputs and the D operands */
+  /* What each element of a, and of b and b2, goes through first. As the export prints it; NULL for none. */
+  const char *transform_a, *transform_b;
 } ckgen_matmul_args;
 
 ckgen_status ckgen_matmul(ckgen_handle handle, const ckgen_matmul_args* args);

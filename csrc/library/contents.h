@@ -28,7 +28,7 @@ struct ScaleBlock {
   i32 rows, k, is_mx;
 };
 
-// With its epilogue, all that picks a call's table. Zero stands for what the call does not have.
+// With its expressions, all that picks a call's table. Zero stands for what the call does not have.
 struct Kind {
   ckgen_datatype input, output, output2, d[4];
   i32 is_tf32;
@@ -41,6 +41,11 @@ struct Kind {
   i32 grouping, gathers, scatters;
 
   bool has_scales_in_epilogue() const { return epilogue_scales_a || epilogue_scales_b; }
+};
+
+// Each is empty where the call has none.
+struct Expressions {
+  const char *epilogue = "", *transform_a = "", *transform_b = "";
 };
 
 // The instances of one operation and signature. A solution's id is its place in `kModules`, and the caller's

@@ -1,4 +1,4 @@
-// The public functions for what rocBLAS has no words for: epilogues, D operands, gates, tf32, scales and groups.
+// The public functions for what rocBLAS has no words for: epilogues, D operands, gates, transforms, tf32, scales, groups.
 #pragma once
 
 #include "library/matmul_request.h"
@@ -10,7 +10,8 @@ template <class Use>
 ckgen_status with_request(ckgen_handle handle, const ckgen_matmul_args* args, Use use) {
   if (!handle) return ckgen_status_invalid_handle;
   if (!args) return ckgen_status_invalid_pointer;
-  if (args->size != sizeof *args && args->size != offsetof(ckgen_matmul_args, scale_a))
+  if (args->size != sizeof *args && args->size != offsetof(ckgen_matmul_args, scale_a) &&
+      args->size != offsetof(ckgen_matmul_args, transform_a))
     return ckgen_status_invalid_value;
   Matmul matmul{{}, handle->pointer_mode};
   __builtin_memcpy(static_cast<ckgen_matmul_args*>(&matmul), args, args->size);

@@ -17,7 +17,12 @@ struct Matmul : ckgen_matmul_args {
   i64 rows_of_out() const { return is_given(scatter) ? scatter.rows : m; }
   // How many matrices each output has, a batch stride apart.
   i64 results() const { return grouping == ckgen_grouping_m || has_pointers() ? 1 : batch_count; }
-  const char* expression() const { return epilogue && !is_same_expression(epilogue, "acc") ? epilogue : ""; }
+  Expressions expressions() const {
+    const auto unless = [](const char* identity, const char* text) {
+      return text && !is_same_expression(text, identity) ? text : "";
+    };
+    return {unless("acc", epilogue), unless("a", transform_a), unless("b", transform_b)};
+  }
 
   Scalar scalar(const void* address, f64 otherwise) const {
     return address ? scalar_at(address, scalar_type, pointer_mode) : Scalar{otherwise, nullptr, 0};

@@ -29,8 +29,9 @@ class MatmulLog {
     const bool is_f64 = args_.a.type == ckgen_datatype_f64_r, is_i8 = args_.a.type == ckgen_datatype_i8_r;
     Text{blas.compute_type} << (is_f64 ? "f64_r" : is_i8 && !is_quantized() ? "i32_r" : "f32_r");
     blas.allows_tf32 = args_.allow_tf32 && args_.a.type == ckgen_datatype_f32_r && !is_quantized();
-    char remark[1024] = "";
-    if (*args_.expression() || kind_.has_scales_in_epilogue() || args_.has_offsets() || is_quantized())
+    char remark[2048] = "";
+    const auto [epilogue, of_a, of_b] = args_.expressions();
+    if (*epilogue || *of_a || *of_b || kind_.has_scales_in_epilogue() || args_.has_offsets() || is_quantized())
       write_remark(Text(remark));
     call_log.add(layers, blas, remark);
   }
@@ -60,7 +61,7 @@ class MatmulLog {
 
   // The export knows how Python spells an epilogue with scales in it. Any spelling can be read back.
   void write_expression(Text text, int scales) const {
-    const char* from = *args_.expression() ? args_.epilogue : "acc";
+    const char* from = *args_.expressions().epilogue ? args_.epilogue : "acc";
     if (!scales || table_) return void(text << (scales ? table_->signature.epilogue : from));
     const auto starts = [&](const char* word) { return !__builtin_strncmp(from, word, strlen(word)); };
     while (*from) {
@@ -83,14 +84,20 @@ class MatmulLog {
     if (block.k) block.is_mx ? remark << " mx" : remark << " " << block.rows << "x" << block.k;
   }
 
+  // The caller's text must not end the line, or its part of the remark.
+  static void write_part(Text& remark, const char* lead, const char* expression) {
+    char own[sizeof Signature::epilogue] = "";
+    Text{own} << expression;
+    for (char& letter : own)
+      if (letter == ';' || (letter > 0 && letter < ' ')) letter = ' ';
+    if (*own) remark << lead << own;
+  }
+
   void write_remark(Text remark) const {
     const int scales = kind_.epilogue_scales_a + kind_.epilogue_scales_b * (args_.b2.type ? 2 : 1);
     char expression[sizeof Signature::epilogue];
     write_expression(Text(expression), scales);
-    // The caller's text must not end the line, or the remark's first part.
-    for (char& letter : expression)
-      if (letter == ';' || (letter > 0 && letter < ' ')) letter = ' ';
-    remark << "epilogue " << expression;
+    write_part(remark, "epilogue ", expression);
     for (int i = 0; i < 4 && (i < scales || args_.d[i - scales].type); ++i) {
       const char* shapes[] = {"scalar", "row", "column", "full"};
       remark << "; " << shapes[2 * bool(down(call_.d[i])) + bool(along(call_.d[i]))] << " "
@@ -115,6 +122,9 @@ class MatmulLog {
                                   : "m")
              << "; row_index " << indices[kind_.gathers + 2 * kind_.scatters];
     }
+    const Expressions own = args_.expressions();
+    write_part(remark, "; transform_a ", is_turned_ ? own.transform_b : own.transform_a);
+    write_part(remark, "; transform_b ", is_turned_ ? own.transform_a : own.transform_b);
     if (!is_quantized()) return;
     remark << "; weights " << (is_turned_ ? "a" : "b");
     write_block(remark, "scale_a", is_turned_ ? kind_.scale_b : kind_.scale_a);

@@ -76,7 +76,7 @@ Route route_of(const Target& target, const Matmul& matmul) {
     if (is_first) route.kind = kind, is_first = false;
     // It allows the shortcut, and does not demand it.
     for (kind.is_tf32 = matmul.allow_tf32; !route.table && kind.is_tf32 >= 0; --kind.is_tf32)
-      if (const Table* table = table_of<Op>(target, kind, matmul.expression())) route = {kind, table};
+      if (const Table* table = table_of<Op>(target, kind, matmul.expressions())) route = {kind, table};
   };
   Kind kind = plain;
   kind.epilogue_scales_a = bool(matmul.scale_a.values.type), kind.epilogue_scales_b = bool(matmul.scale_b.values.type);

@@ -9,10 +9,12 @@ namespace ckgen::library {
 
 // Null if the export has none.
 template <class Op>
-const Table* table_of(const Target& target, const Kind& kind, const char* epilogue = "") {
+const Table* table_of(const Target& target, const Kind& kind, const Expressions& wanted = {}) {
   for (const Table& each : target.tables)
     if (!__builtin_memcmp(&each.kind, &kind, sizeof kind) && !strcmp(each.op, Op::kName) &&
-        is_same_expression(each.epilogue, epilogue))
+        is_same_expression(each.epilogue, wanted.epilogue) &&
+        is_same_expression(each.signature.transform_a, wanted.transform_a) &&
+        is_same_expression(each.signature.transform_b, wanted.transform_b))
       return &each;
   return nullptr;
 }
@@ -98,7 +100,7 @@ class Solutions {
     for (int from = 0, to = 0; from < 4; ++from)
       if (from < of_a ? kind.epilogue_scales_a : from >= of_a + of_b || kind.epilogue_scales_b)
         call.d[to++] = call_.d[from];
-    const Table* table = table_of<Op>(*device_.target, kind, table_->epilogue);
+    const Table* table = table_of<Op>(*device_.target, kind, {table_->epilogue});
     return table ? winner_of(table->signature, call) : Solution{};
   }
 

@@ -19,11 +19,10 @@ struct Gemm {
     plan_gemm(kernel, gpu, outline, plan);
   }
 
-  // A product and its transpose are one problem, which goes by the one whose C is row-major. A gated or quantised
-  // product has no such transpose.
+  // A product and its transpose are one problem, which goes by the one whose C is row-major.
   static void write_key(const Signature& signature, const Call& call, KeyWriter writer) {
     writer.offer(call.out.column_stride != 1, [&](Text key) { write_facing(signature, call, false, key); });
-    if (signature.has_b2 || *signature.quantization) return;
+    if (!has_transpose(signature)) return;
     writer.offer(call.out.row_stride != 1, [&](Text key) { write_facing(signature, call, true, key); });
   }
 
@@ -49,6 +48,8 @@ struct Gemm {
       key << " d" << i << "=" << shape << ":" << signature.d[i].text << "@" << alignment_of(d);
     }
     if (*signature.quantization) key << " " << signature.quantization;
+    if (*signature.transform_a) key << " transform_a=" << signature.transform_a;
+    if (*signature.transform_b) key << " transform_b=" << signature.transform_b;
     if (call.beta.data || call.beta.value != 0) key << " beta";
     if (*signature.epilogue) key << " epilogue=" << signature.epilogue;
   }

@@ -107,6 +107,9 @@ inline bool lay_out_grid(GemmProblem& problem, i64 rows, i64 columns, i64 group_
   problem.args.k_tiles_per_split = i32(ceil_div(problem.k_tiles(), split.count));
   plan.split_k = i32(split.count);
   plan.cost += split.cycles / problem.gpu.cycles_per_microsecond;
+  // Storing element by element puts it behind an instance with that transform and C's own order.
+  if (problem.kernel.has_transform && problem.args.out.column_stride != 1)
+    plan.cost += problem.memory_cycles() / problem.gpu.cycles_per_microsecond;
   return true;
 }
 

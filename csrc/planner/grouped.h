@@ -34,7 +34,7 @@ struct GroupedGemm {
       });
     };
     offer(call.out.column_stride != 1, false);
-    if (!call.cuts_rows && !signature.has_b2 && !*signature.quantization) offer(call.out.row_stride != 1, true);
+    if (!call.cuts_rows && has_transpose(signature)) offer(call.out.row_stride != 1, true);
   }
 };
 

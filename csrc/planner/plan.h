@@ -72,6 +72,10 @@ struct GemmKernel {
   f64 vector_cycles_per_k_tile;
   // Whether A and B differ in type or have scales, so that they cannot change places.
   i32 is_quantized;
+  // A transform belongs to one of the call's operands. So they change places always, if the instance is for a
+  // column-major C, or never.
+  i32 has_transform;
+  i32 swaps_operands;
   // Its place in the cost model's `pipeline_slowdown`.
   i32 pipeline;
   i32 is_warp_specialized;

@@ -42,11 +42,11 @@ inline bool face_kernel(GemmProblem& problem, const GemmCall& call, bool is_tran
   orient(args.out2, args.m, args.n, true);
   const bool has_operands = orient(args.a, args.m, call.k, kernel.a.has_contiguous_k) &&
                             orient(args.b, args.n, call.k, kernel.b.has_contiguous_k);
-  if (kernel.b.buffers == 1 && !has_row_groups && !kernel.is_quantized)
+  if (kernel.b.buffers == 1 && !has_row_groups && !kernel.is_quantized && !kernel.has_transform)
     return orient(args.out, args.m, args.n, true) && has_operands;
-  // Here b cannot change places with a, so the kernel stores a column-major C element by element.
+  // Here the kernel faces one way only, and stores a C of the other order element by element.
   orient(args.out, args.m, args.n, true);
-  return !is_transposed && has_operands &&
+  return is_transposed == (kernel.has_transform && kernel.swaps_operands) && has_operands &&
          (kernel.b.buffers == 1 || orient(args.b2, args.n, call.k, kernel.b.has_contiguous_k));
 }
 

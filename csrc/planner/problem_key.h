@@ -20,10 +20,17 @@ struct Signature {
   i32 has_b2;
   // B's type where it is not A's, and the scales that the main loop applies.
   char quantization[64];
+  char transform_a[512];
+  char transform_b[512];
 };
 
+// Whether a product and its transpose are one problem. They are not if something tells A from B.
+inline bool has_transpose(const Signature& signature) {
+  return !signature.has_b2 && !*signature.quantization && !*signature.transform_a && !*signature.transform_b;
+}
+
 struct Key {
-  char text[1024];
+  char text[2304];
 };
 
 // Of the ways to say one problem, it keeps the one of the lowest rank, and among those the text that sorts first.

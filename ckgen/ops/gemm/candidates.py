@@ -46,6 +46,11 @@ def with_operands(listed: Sequence[GemmInstance], types: Types) -> dict[str, Gem
 
 def _variant(instance: GemmInstance, types: Types, epilogue: Epilogue) -> GemmInstance | str:
     """Or why there is none."""
+    if instance.types.transform != types.transform:
+        return (
+            f"transform is {types.transform}, and this instance has {instance.types.transform}. "
+            "Name it as impl, or give specs that all have its transform."
+        )
     if instance.epilogue not in (IDENTITY, epilogue):
         return f"epilogue is {epilogue}, and this instance has {instance.epilogue}. They must be equal."
     main_loop = instance if instance.products == epilogue.products else gated(instance)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckgen.arrays.scalars import ScalarKind, describe_scalar
 from ckgen.arrays.views import Form, array_names
-from ckgen.dispatch.catalogues import Source, instances_named
+from ckgen.dispatch.catalogues import Source, instances_from, instances_named
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot, device_for
 from ckgen.errors import Error, SpecError, Unsupported, either, quoted
@@ -27,6 +27,7 @@ from ckgen.runtime.planner import MAX_SPLIT_K
 from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, parse_epilogue
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import compute_type
+from ckgen.spec.gemm.transform import Transform
 from ckgen.spec.gemm.types import MX, Scales, Types
 
 
@@ -147,6 +148,20 @@ def require_broadcast(form: Form, name: str, c: Form) -> None:
             f"{name} has shape {form.shape}, which does not broadcast to c's {c.shape}. "
             "Give one value per column the shape (n,), and one per row (m, 1)."
         )
+
+
+def _transform(request: GemmRequest, device: Device) -> Transform:
+    """The specs' own, where they leave no doubt. Instances of every type count, since no argument confirms it."""
+    if not request.source:
+        return Transform()
+    listed = [each for each in instances_from(request.source, device.target) if isinstance(each, GemmInstance)]
+    offered = {each.types.transform for each in [each for each in listed if each.name == request.impl] or listed}
+    if len(offered) > 1 and Transform() not in offered:
+        raise Error(
+            f"The specs have several transforms: {'; '.join(sorted(map(str, offered)))}. "
+            "Name an instance as impl, or give specs that have one."
+        )
+    return offered.pop() if len(offered) == 1 else Transform()
 
 
 def _epilogue(request: GemmRequest, instances: Iterable[GemmInstance]) -> Epilogue:
@@ -309,7 +324,11 @@ def checked_product(
     if request.b2:
         _require_like_b(request.b2, request.b)
     (a, b), scales = _stored_types(request, device), request.quantization.forms
-    epilogue = _epilogue(request, listed := instances_of_type(request.source, device, dtype, with_groups))
+    transform, listed = _transform(request, device), instances_of_type(request.source, device, dtype, with_groups)
+    if any(transform) and (scales or a != b):
+        what = "scales" if scales else f"an a of {a} with a b of {b}"
+        raise Unsupported(f"The specs' transform {transform} does not go with {what}. Give specs that have none.")
+    epilogue = _epilogue(request, (each for each in listed if each.types.transform == transform))
     outputs = output_forms(
         request.c, request.out_dtype, epilogue, product, request.a.place, a, device.target, bool(scales)
     )
@@ -319,7 +338,7 @@ def checked_product(
         require_operand(form, name, next(iter(outputs.values())))
     output, *others = (form.dtype(name) for name, form in outputs.items())
     d_types = tuple(form.dtype(name) for name, form in d.items())
-    types = Types(dtype, output, d_types, next(iter(others), None)).stored_as(a, b, dtype)
+    types = Types(dtype, output, d_types, next(iter(others), None), transform=transform).stored_as(a, b, dtype)
     if scales:
         in_main_loop = scales_of(
             request.quantization, *request.factors, product.batch_of_scales(next(iter(outputs.values())))

@@ -18,7 +18,7 @@ def grouped_candidates(
     """The specs' grouped instances. For a pipeline and layout that has none, the grouped forms of its dense ones."""
     listed = with_operands(instances_of_type(source, device, types.input, with_groups=True), types)
     own = {name: each for name, each in listed.items() if each.groups_along == groups and each.index in ("none", index)}
-    covered = {(each.pipeline, each.layout) for each in own.values()}
+    covered = {(each.pipeline, each.layout) for each in own.values() if each.types.transform == types.transform}
     dense = [each for each in listed.values() if not each.groups_along and (each.pipeline, each.layout) not in covered]
     # A spec's name holds for every index, as it does for every epilogue.
     forms = {name: grouped(each, groups, index) for name, each in own.items()}

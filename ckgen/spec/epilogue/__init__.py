@@ -2,7 +2,7 @@
 
 from ckgen.spec.epilogue.graph import ACCUMULATORS, IDENTITY, OPERANDS, Epilogue, count_operands
 from ckgen.spec.epilogue.operators import ACTIVATIONS, FUNCTIONS, Operator
-from ckgen.spec.epilogue.parse import parse_epilogue
+from ckgen.spec.epilogue.parse import parse_epilogue, parse_transform
 
 __all__ = [
     "ACCUMULATORS",
@@ -14,4 +14,5 @@ __all__ = [
     "Operator",
     "count_operands",
     "parse_epilogue",
+    "parse_transform",
 ]

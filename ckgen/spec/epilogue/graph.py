@@ -10,6 +10,7 @@ from ckgen.spec.epilogue.operators import FUNCTIONS, OPERATORS, Operator, Roundi
 
 ACCUMULATORS = ("acc", "acc2")
 OPERANDS = ("d0", "d1", "d2", "d3")
+FACTORS = ("a", "b")  # a transform is such a graph too, over one of these
 T = TypeVar("T")
 
 
@@ -63,8 +64,8 @@ class Epilogue:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The accumulators and D operands that it names."""
-        return tuple(name for name in (*ACCUMULATORS, *OPERANDS) if name in self.nodes)
+        """Those that it names."""
+        return tuple(name for name in (*ACCUMULATORS, *OPERANDS, *FACTORS) if name in self.nodes)
 
     @property
     def operand_count(self) -> int:

@@ -1,9 +1,10 @@
-"""An epilogue's text, checked against a whitelist and turned into its graph."""
+"""An epilogue's or a transform's text, checked against a whitelist and turned into its graph."""
 
 import ast
 import re
 import warnings
 from functools import lru_cache
+from typing import NamedTuple
 
 from ckgen.errors import SpecError, quoted, suggestion
 from ckgen.spec.epilogue.graph import ACCUMULATORS, OPERANDS, Application, Epilogue, Node, type_of
@@ -14,15 +15,29 @@ MAX_DEPTH = 32
 MAX_POWER = 8
 MAX_OUTPUTS = 2
 _LARGEST_CONSTANT = 3.4e38  # fits an f32
-_INPUTS = (*ACCUMULATORS, *OPERANDS)
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+
+
+class _Dialect(NamedTuple):
+    inputs: tuple[str, ...]
+    most_outputs: int
+    # For messages.
+    listed: str
+    example: str
+    for_large_constant: str
+
+
+_OF_EPILOGUE = _Dialect(
+    (*ACCUMULATORS, *OPERANDS), MAX_OUTPUTS, "acc, acc2, d0 to d3", "relu(acc + d0)", "Pass it as a D operand."
+)
 
 
 class _Builder:
     """Its methods return a node's index."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: _Dialect) -> None:
+        self._dialect = dialect
         self.nodes: list[Node] = []
 
     def _add(self, node: Node) -> int:
@@ -51,13 +66,13 @@ class _Builder:
             return self._apply(operator, *(self.read(each, depth + 1) for each in arguments))
 
         match tree:
-            case ast.Name(id=name) if name in _INPUTS:
+            case ast.Name(id=name) if name in self._dialect.inputs:
                 return self._add(name)
             case ast.Name(id=name):
-                raise SpecError(f"{quoted(name)} is not an operand. {suggestion(name, _INPUTS)}")
+                raise SpecError(f"{quoted(name)} is not an operand. {suggestion(name, self._dialect.inputs)}")
             case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
                 if value > _LARGEST_CONSTANT:
-                    raise SpecError(f"a constant is more than {_LARGEST_CONSTANT}. Pass it as a D operand.")
+                    raise SpecError(f"a constant is more than {_LARGEST_CONSTANT}. {self._dialect.for_large_constant}")
                 return self._add(float(value))
             case ast.UnaryOp(op=ast.UAdd()):
                 return self.read(tree.operand, depth + 1)
@@ -78,8 +93,8 @@ class _Builder:
                 _require_signature(name, len(arguments))
                 return apply(name, *arguments)
         raise SpecError(
-            f"this kind of expression is not allowed. Use acc, acc2, d0 to d3, numbers, + - * /, ** with a power "
-            f"from 1 to {MAX_POWER}, {' '.join(_COMPARISONS.values())}, and {', '.join(FUNCTIONS)}."
+            f"this kind of expression is not allowed. Use {self._dialect.listed}, numbers, + - * /, ** with a "
+            f"power from 1 to {MAX_POWER}, {' '.join(_COMPARISONS.values())}, and {', '.join(FUNCTIONS)}."
         )
 
 
@@ -96,26 +111,39 @@ def _require_short(text: str) -> str:
     return text
 
 
-def _graph_of(tree: ast.expr) -> Epilogue:
-    trees, builder = tree.elts if isinstance(tree, ast.Tuple) and len(tree.elts) > 1 else [tree], _Builder()
-    if len(trees) > MAX_OUTPUTS:
-        raise SpecError(f"there are {len(trees)} outputs; the most is {MAX_OUTPUTS}. Leave some out.")
+def _graph_of(tree: ast.expr, dialect: _Dialect) -> Epilogue:
+    trees, builder = tree.elts if isinstance(tree, ast.Tuple) and len(tree.elts) > 1 else [tree], _Builder(dialect)
+    if len(trees) > dialect.most_outputs:
+        raise SpecError(f"there are {len(trees)} outputs; the most is {dialect.most_outputs}. Leave some out.")
     outputs = tuple(builder.converted(builder.read(each), Type.NUMBER) for each in trees)
     return Epilogue(", ".join(map(ast.unparse, trees)), tuple(builder.nodes), outputs)
 
 
-@lru_cache(maxsize=1024)
-def parse_epilogue(text: str) -> Epilogue:
+def _parsed(text: str, dialect: _Dialect) -> Epilogue:
     # Comments go before the lines are joined, or one would swallow the lines after it.
     line = " ".join(re.sub("#.*", "", _require_short(text)).lower().split())
     try:
         with warnings.catch_warnings(action="ignore"):
-            epilogue = _graph_of(ast.parse(line, mode="eval").body)
+            epilogue = _graph_of(ast.parse(line, mode="eval").body, dialect)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         hint = " In a YAML list, quote one that holds a comma." if line.count("(") > line.count(")") else ""
-        raise SpecError(f"{quoted(text)} is not an expression. Write one such as relu(acc + d0).{hint}") from None
+        raise SpecError(f"{quoted(text)} is not an expression. Write one such as {dialect.example}.{hint}") from None
     except SpecError as error:
         raise SpecError(f"in {quoted(text)}, {error}") from None
     # The one spelling is what manifests and databases store, so it must be readable in turn.
     _require_short(epilogue.text)
     return epilogue
+
+
+@lru_cache(maxsize=1024)
+def parse_epilogue(text: str) -> Epilogue:
+    return _parsed(text, _OF_EPILOGUE)
+
+
+@lru_cache(maxsize=1024)
+def parse_transform(text: str, operand: str) -> Epilogue | None:
+    """An expression over `operand`, which is a or b. None if it changes nothing."""
+    if text.lower() == "none":
+        return None
+    graph = _parsed(text, _Dialect((operand,), 1, operand, f"relu({operand})", "Use a smaller one."))
+    return None if graph.nodes == (operand,) else graph

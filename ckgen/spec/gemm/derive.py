@@ -9,7 +9,8 @@ from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.fields import Illegal
 from ckgen.spec.gemm import cpasync, direct, multistage, pingpong, staged, tma, wgmma
 from ckgen.spec.gemm.instance import Choice, GemmInstance
-from ckgen.spec.gemm.operands import require_pipeline_takes, with_operands
+from ckgen.spec.gemm.operands import require_pipeline_takes, require_transformable, with_operands
+from ckgen.spec.gemm.transform import Transform
 from ckgen.spec.gemm.types import Scales, Types
 
 PIPELINES: dict[str, Callable[[Choice], GemmInstance]] = {
@@ -102,8 +103,8 @@ def _require_groups(choice: Choice) -> None:
         )
 
 
-def derive_gemm(*, dtype: Types, scales: Scales, epilogue: Epilogue, **fields: Any) -> GemmInstance:
-    dtype = with_operands(dtype, scales)
+def derive_gemm(*, dtype: Types, scales: Scales, transform: Transform, epilogue: Epilogue, **fields: Any) -> GemmInstance:
+    dtype = with_operands(dtype, scales)._replace(transform=transform)
     _require_types(dtype, fields["target"])
     choice = Choice(types=_completed(dtype, epilogue), epilogue=epilogue, **fields)
     if choice.products > 1 and choice.layout[2] == "C":
@@ -112,6 +113,8 @@ def derive_gemm(*, dtype: Types, scales: Scales, epilogue: Epilogue, **fields: A
             f"layout {choice.layout}: with acc2, an instance has a row-major C, and stores any other too.",
             layout=[f"{choice.layout[:2]}R"],
         )
+    if any(transform):
+        require_transformable(choice)
     if dtype.quantization:
         require_pipeline_takes(choice)
     if choice.groups_along:

@@ -24,6 +24,7 @@ from ckgen.spec.gemm.parts import (
 )
 from ckgen.spec.gemm.shared import LINE_BYTES, Buffers, SharedLayout, staged_rows
 from ckgen.spec.gemm.subtile import fitted_subtile, widest_subtile
+from ckgen.spec.gemm.transform import transform_math
 from ckgen.spec.gemm.types import Scale, Types
 from ckgen.spec.instance import Instance, Signature, register_limit
 from ckgen.spec.reader import Place
@@ -33,6 +34,10 @@ _ADDRESS_REGISTERS = 32  # that an epilogue needs beside its values
 _MOST_VECTOR_REGISTERS = 256
 INDICES = ("none", "gather", "scatter", "both")
 Constants = dict[str, int | bool]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:8]
 
 
 class Operand(NamedTuple):
@@ -45,10 +50,16 @@ class Operand(NamedTuple):
     compute: DType
     buffers: int  # matrices of this shape, each of which gives a product of its own
     scale: Scale | None
+    transform: Epilogue | None
 
     @property
     def is_converted(self) -> bool:
         return self.stored != self.compute
+
+    @property
+    def math_type(self) -> DType:
+        """Of its transform."""
+        return transform_math(self.compute)
 
 
 class LoadTraits(NamedTuple):
@@ -102,9 +113,10 @@ class Product:
         a, b = reversed(contiguous) if self.layout[2] == "C" else contiguous
         types, (m, n, _) = self.types, self.kernel_tile
         compute = (types.a, types.b) if types.feeds_scales else (types.input, types.input)
+        of_a, of_b = reversed(types.transform) if self.layout[2] == "C" else types.transform
         return (
-            Operand("A", m, a, types.a, compute[0], 1, types.scales.a),
-            Operand("B", n, b, types.b, compute[1], self.products, types.scales.b),
+            Operand("A", m, a, types.a, compute[0], 1, types.scales.a, of_a),
+            Operand("B", n, b, types.b, compute[1], self.products, types.scales.b, of_b),
         )
 
     @property
@@ -257,11 +269,14 @@ class GemmInstance(Product, Instance):
 
     @property
     def vector_instructions(self) -> float:
-        """Roughly how many, counted for each lane, convert and scale one tile of K."""
+        """Roughly how many, counted for each lane, convert, transform and scale one tile of K."""
         count = sum(
             each.buffers * each.rows * self.tile.k * conversion_instructions(self.target, each.stored, each.compute)
             for each in self.operands
         )
+        for each in self.operands:
+            if each.transform:  # with one to widen a value, and one to narrow it
+                count += each.buffers * each.rows * self.tile.k * (each.transform.operations + 2)
         if (scales := [each for each in self.types.scales if each]) and not self.types.feeds_scales:
             runs = max(self.tile.k // min(each.k for each in scales), 1)
             count += runs * self.accumulator_bytes / 4 * sum(each.rows == 1 for each in scales)
@@ -311,7 +326,7 @@ class GemmInstance(Product, Instance):
         """See templates/gemm/operand/operand.h."""
         is_a = operand.name == "A"
         constants = {"IsA": is_a, "Rows": operand.rows, "ContiguousK": operand.contiguous_k, "Buffers": operand.buffers}
-        constants["IsGathered"] = is_a and self.gathers
+        constants |= {"IsGathered": is_a and self.gathers, "IsTransformed": bool(operand.transform)}
         scale = operand.scale or Scale(1, 0)
         constants |= {"ScaleK": scale.k, "ScaleRows": scale.rows, "ScalesInWord": self.scales_in_word(operand)}
         after_tiles = sum(count * size for count, size in self.buffers[:2])
@@ -343,10 +358,10 @@ class GemmInstance(Product, Instance):
         words += [self.scheduler] * (self.scheduler != GemmInstance.scheduler)
         if self.instruction.kind != self.pipeline:
             words.append(self.instruction.short_name)
+        words += [f"t{name}{_digest(text)}" for name, text in self.types.transform.as_spec().items()]
         if not self.epilogue.is_identity:
             _, *others = self.types.of_epilogue.values()
-            digest = hashlib.sha256(" ".join(map(str, (self.epilogue, *others))).encode()).hexdigest()
-            words += [*(function.name for function in self.epilogue.functions), f"e{digest[:8]}"]
+            words += [*(function.name for function in self.epilogue.functions), f"e{_digest(self.epilogue, *others)}"]
         return "_".join(map(str, (*words, self.target)))
 
     def as_spec(self) -> dict[str, Any]:
@@ -356,6 +371,7 @@ class GemmInstance(Product, Instance):
             "target": self.target.name,
             "dtype": {operand: each.name for operand, each in types.items()},
             **({"scales": self.types.scales.as_spec()} if any(self.types.scales) else {}),
+            **({"transform": self.types.transform.as_spec()} if any(self.types.transform) else {}),
             "layout": self.layout,
             "tile": str(self.tile),
             "pipeline": self.pipeline,
@@ -373,9 +389,9 @@ class GemmInstance(Product, Instance):
         types = self.types
         text = "" if self.epilogue.is_identity else self.epilogue.text
         grouping = (self.groups_along, self.index) if self.groups_along else ()
-        return Signature(
-            types.a, types.output, types.d, text, types.output2, self.products > 1, grouping, types.quantization
-        )
+        own = Signature(types.a, types.output, types.d, text, types.output2, self.products > 1, grouping)
+        of_a, of_b = (each.text if each else "" for each in types.transform)
+        return own._replace(quantization=types.quantization, transform=(of_a, of_b))
 
     def with_ending(self, types: Types, epilogue: Epilogue) -> Self:
         """The same main loop with other outputs and another epilogue of as many products."""

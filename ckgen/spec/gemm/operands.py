@@ -1,4 +1,4 @@
-"""Which stored types and scales of A and B go together, and which pipelines take them."""
+"""Which stored types, scales and transforms of A and B go together, and which pipelines take them."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Illegal
 from ckgen.spec.gemm.instance import Choice
 from ckgen.spec.gemm.rules import is_named
+from ckgen.spec.gemm.transform import TRANSFORMING_PIPELINES, Transform
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, U4_SCALES, Scale, Scales, Types
 
 _SCALING_PIPELINES = ("staged", "wgmma")
@@ -59,6 +60,15 @@ def unwidened(choice: Choice) -> Choice:
     ):
         return choice
     return replace(choice, types=types.stored_as(types.a, types.b, DTYPES[instruction.dtype]))
+
+
+def require_transformable(choice: Choice) -> None:
+    types = choice.types
+    if types.quantization or types.a != types.input:
+        what = "scales" if any(types.scales) else f"an a of {types.a} with a b of {types.b}"
+        raise Illegal("transform", f"transform {types.transform} does not go with {what}.", transform=[Transform()])
+    if choice.pipeline not in TRANSFORMING_PIPELINES:
+        raise Illegal("pipeline", f"pipeline {choice.pipeline} does not take a transform.", pipeline=["staged"])
 
 
 def require_pipeline_takes(choice: Choice) -> None:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import Annotated, Any
 
 from ckgen.errors import Error, quoted
 from ckgen.hardware.dtypes import DType, dtype_named, operand_type_named
-from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, count_operands, parse_epilogue
+from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, count_operands, parse_epilogue, parse_transform
 from ckgen.spec.fields import (
     FieldError,
     Fields,
@@ -25,6 +27,7 @@ from ckgen.spec.gemm.derive import PIPELINES
 from ckgen.spec.gemm.instance import INDICES
 from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS
+from ckgen.spec.gemm.transform import Transform
 from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scale, Scales, Types
 
 LAYOUTS = ("RRR", "RCR", "CRR", "CCR")
@@ -79,6 +82,22 @@ def _scales_by_operand(value: dict[str, Any]) -> Iterator[Scales]:
     return (Scales(**pick) for pick in parts(value, "ab", _scale))
 
 
+def _no_transform(text: str) -> Transform:
+    if text.lower() != "none":
+        raise Error(f'{quoted(text)} is not a map. Write one such as {{a: "relu(a)", b: "2 * b + 1"}}, or none.')
+    return Transform()
+
+
+def _transforms_by_operand(value: dict[str, Any]) -> Iterator[Transform]:
+    if cut := next((key for key in value if key.count(")") > key.count("(")), None):
+        raise FieldError('an expression is cut at a comma. Quote it, as in {a: "max(a, 1)"}.', cut)
+    picks = [
+        [pick[name] for pick in parts({name: each}, "ab", partial(parse_transform, operand=name))]
+        for name, each in value.items()
+    ]
+    return (Transform(**dict(zip(value, each, strict=True))) for each in product(*picks))
+
+
 def _order(text: str) -> str:
     if not re.fullmatch(r"r|c|(row|col|column)([ _-]?major)?", text.lower()):
         raise Error(f"{quoted(text)} is not a memory order. Use Row or Col.")
@@ -127,6 +146,11 @@ class GemmFields(Fields):
             "The rows by k that share a scale, for a and b. Default: none.", {"a": "1x128", "b": "128x128"}, "mx"
         ),
     ] = (Scales(),)
+    transform: Annotated[
+        tuple[Transform, ...],
+        alternatives(_no_transform, _transforms_by_operand),
+        documented("An expression for each element of a, and of b. Default: none.", {"a": "relu(a)", "b": "2 * b + 1"}),
+    ] = (Transform(),)
     layout: Annotated[
         tuple[str, ...],
         alternatives(layout_from, _layouts_by_operand),

@@ -1,9 +1,10 @@
-"""The types of a GEMM's operands and outputs, and the scales of A and B."""
+"""The types of a GEMM's operands and outputs, and the scales and transforms of A and B."""
 
 from typing import NamedTuple
 
 from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.spec.epilogue import OPERANDS
+from ckgen.spec.gemm.transform import Transform
 
 
 class Scale(NamedTuple):
@@ -49,10 +50,11 @@ class Types(NamedTuple):
     stored_b: DType | None = None  # where an operand has another type in memory
     stored_a: DType | None = None
     scales: Scales = Scales()
+    transform: Transform = Transform()
 
     def __str__(self) -> str:
         """As a spec's `dtype` writes them."""
-        if self._replace(scales=Scales()) == Types(self.input, self.input.default_output):
+        if self._replace(scales=Scales(), transform=Transform()) == Types(self.input, self.input.default_output):
             return self.input.name
         named = {"a": self.a} | ({"b": self.b} if self.b != self.a else {}) | self.of_epilogue
         return "{" + ", ".join(f"{operand}: {dtype}" for operand, dtype in named.items()) + "}"

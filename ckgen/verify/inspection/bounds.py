@@ -25,9 +25,11 @@ def has_loop_bounds(instance: Instance) -> bool:
     """An AMD GEMM on a matrix instruction.
 
     A plain one has 16 bits or gfx950's instruction for fp8, and a large tile or several in flight. A quantised one has
-    K contiguous in both operands, as weights are stored.
+    K contiguous in both operands, as weights are stored. A transform may add any instructions, so it has none.
     """
     if not isinstance(instance, StagedInstance) or not instance.target.is_amd or instance.instruction.kind == "fma":
+        return False
+    if any(instance.types.transform):
         return False
     if instance.types.quantization:
         return all(each.contiguous_k for each in instance.operands)

@@ -24,6 +24,8 @@ def _loop_limit(report: Report) -> str:
     vector = (report.vector_per_matrix or 0) * loop.mix["matrix"] * instance.target.fma_cycles[0] / loop.matrix_cycles
     if instance.signature.quantization and vector > max(share, _BUSY_SHARE):
         return f"converting and scaling limit the loop, with {vector:.2f} vector cycles for each matrix cycle"
+    if any(instance.signature.transform) and vector > max(share, _BUSY_SHARE):
+        return f"the transform limits the loop, with {vector:.2f} vector cycles for each matrix cycle"
     if share > _BUSY_SHARE:
         return (
             f"shared memory limits the loop, with {share:.2f} cycles for each matrix cycle; a larger tile needs fewer"

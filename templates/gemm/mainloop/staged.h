@@ -154,7 +154,11 @@ struct Staged {
     const int row = wave_row() + Wave::row_of_a(0), column = wave_column() + Wave::row_of_b(0);
     const Corner corner = kIsScaled<Config> ? Corner{wave_row(), wave_column()} : Corner{};
     int stage = 0;  // the byte offset of the tile that was deposited last
-    const auto deposit = [&](int thread) CKGEN_INLINE_LAMBDA {
+    const auto deposit = [&](int thread, bool is_whole = true) CKGEN_INLINE_LAMBDA {
+      if constexpr (Config::A::kIsTransformed || Config::B::kIsTransformed) {
+        a.transform(thread, is_whole, k);
+        b.transform(thread, is_whole, k);
+      }
       if (Config::kStages == 1)
         block_barrier();
       else
@@ -191,7 +195,7 @@ struct Staged {
       if (is_tile_waiting) multiply_stage(wave, shared + stage, row, column, corner);
       is_tile_waiting = k > 0;
       // Computed again, since this loop has no registers in which to keep the deposit's addresses.
-      if (k > 0) deposit(opaque_thread_index());
+      if (k > 0) deposit(opaque_thread_index(), false);
     }
     block_barrier();
   }

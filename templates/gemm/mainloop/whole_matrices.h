@@ -84,6 +84,10 @@ struct WholeMatrices {
           }
         }
       }
+      if constexpr (Operand::kIsTransformed) {
+        CKGEN_UNROLL
+        for (auto& each : values) each = transformed<Operand, kWidth>(each, is_inside ? kWidth : 0);
+      }
       CKGEN_UNROLL
       for (int i = 0; i < Count; ++i)
         fragments[i] = bit_cast<Fragment>(

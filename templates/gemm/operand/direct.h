@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm/operand/operand.h"
+#include "gemm/operand/transform.h"
 #include "tile/dequantize.h"
 
 namespace ckgen {
@@ -52,6 +53,8 @@ struct DirectOperand {
           from += k + (IsWhole ? 0 : e + 1) < end ? k_stride : 0;
         }
       }
+      if constexpr (Operand::kIsTransformed)
+        values = transformed<Operand, kWidth>(values, IsWhole ? (k < end ? kWidth : 0) : end - k);
       fragments[i] = bit_cast<Fragment>(as_computed<Operand, kWidth>(values));
     }
   }

@@ -6,6 +6,7 @@
 //   kOffset, kBufferPitch,       where its tiles lie in shared memory: buffer i of stage s starts at
 //     kStagePitch                  kOffset + i * kBufferPitch + s * kStagePitch
 //   kIsGathered                  whether its rows come by an index. Then K is contiguous
+//   kIsTransformed               see transform.h
 //   kScaleK, …                   see scales.h
 #pragma once
 

@@ -4,6 +4,7 @@
 
 #include "gemm/operand/scale_stager.h"
 #include "gemm/operand/shared_tile.h"
+#include "gemm/operand/transform.h"
 #include "tile/dequantize.h"
 #include "tile/transpose.h"
 
@@ -124,6 +125,20 @@ struct Stager : RowMap<Operand::kIsGathered> {
     origin += offset_of(0, kTileK);
   }
 
+  // Once the tile has arrived, and not as it is fetched, which would wait for the loads. A row past the edge needs no
+  // mask here either.
+  CKGEN_DEVICE void transform(int thread, bool is_whole, int k_left) {
+    CKGEN_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      CKGEN_UNROLL
+      for (int line = 0; line < kDepth; ++line) {
+        const int ahead = k_left - position(pass, thread).k - line;
+        const int valid = is_whole ? kWidth : kContiguousK ? ahead : ahead > 0 ? kWidth : 0;
+        vectors[pass][line] = transformed<Operand, kWidth>(vectors[pass][line], valid);
+      }
+    }
+  }
+
   template <class Scales = ScaleStager<Config, Operand, Stager, false>>
   CKGEN_DEVICE void deposit(char* tile, int thread = thread_index(), const Scales& scales = {}) const {
     // Where a pass is a power of two of whole rows, the later ones lie at constant distances from the first.
@@ -196,6 +211,13 @@ struct StagedOperand {
     for (One& each : buffers.at) each.fetch_masked(in_elements<Operand>(k_left));
     CKGEN_UNROLL
     for (Scales& each : scales.at) each.fetch(k_left);
+  }
+
+  CKGEN_DEVICE void transform(int thread, bool is_whole, int k_left) {
+    if constexpr (Operand::kIsTransformed) {
+      CKGEN_UNROLL
+      for (One& each : buffers.at) each.transform(thread, is_whole, k_left);
+    }
   }
 
   CKGEN_DEVICE void deposit(char* stage, int thread) const {
