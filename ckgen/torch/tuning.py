@@ -22,9 +22,11 @@ _SHAPES: tuple[Shape, ...] = ("scalar", "row", "column", "full")
 
 
 def problem_of(dispatch: Dispatch) -> GemmProblem | None:
-    """None for another operation, or one with no work."""
+    """None for another operation, one with no work, or one that only its own specs can run."""
     call, instance = dispatch.call, dispatch.chooser.selected.instance
     if not isinstance(instance, GemmInstance) or instance.takes_lists or 0 in (call.batch, call.m, call.n, call.k):
+        return None
+    if any(instance.types.transform):
         return None
 
     def storage(matrix: Any, rows: int, columns: int, bits: int = 8, order: str = "C") -> Storage:

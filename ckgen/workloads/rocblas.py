@@ -77,6 +77,8 @@ def _epilogue(line: str, fields: Fields) -> Epilogue:
     comment = " ".join(line.split()).partition(" # epilogue ")[2]  # a pasted line may have other kinds of space
     text, *remarks = comment.split("; ")
     pairs = [remark.partition(" ")[::2] for remark in remarks]
+    if any(name in ("transform_a", "transform_b") for name, _ in pairs):
+        raise NotTunable("The call transforms A or B, so it runs only its own specs. Time those with ckgen profile.")
     fields.values.update(pair for pair in pairs if pair[0] in _OF_FIELDS)
     if "weights" in fields:
         fields.values |= {f"scale{matrix}": fields.text(f"scale_{matrix}", "none") for matrix in "ab"}
