@@ -150,3 +150,12 @@ def test_bad_input_is_refused_before_any_build(tmp_path, arguments, status, word
     result = run_export("-t", "gfx942", "-o", tmp_path / "out", *arguments)
     assert result.returncode == status and words in result.stderr and "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_transform_gets_fallbacks_of_its_own_and_serves_no_plain_call():
+    spec = {"op": "gemm", "dtype": "f32", "layout": "RCC", "tile": "32x32x16", "transform": {"a": "relu(a)"}}
+    own = expand_spec(spec | {"target": "gfx942"}).instances
+    held = select([TARGETS["gfx942"]], own, [], parse_types(["f32"])).instances
+    for transform in (("relu(a)", ""), ("", "")):
+        layouts = [each.layout[:2] for each in held if each.op == "gemm" and each.signature.transform == transform]
+        assert sorted(layouts) == ["CC", "CR", "RC", "RR"]

@@ -50,6 +50,7 @@ def test_generated_files_share_a_translation_unit_with_a_program(clang, tmp_path
     experts = {"op": "grouped_gemm", "dtype": {"a": "f16", "b": "u4"}, "scales": {"b": "1x32"}, "tile": "16x16x32"}
     specs = [gemm, {"op": "trsm", "dtype": "f32", "tile": "32x32"}, {"op": "quantize", "dtype": "f16"}]
     specs += [gemm | experts | {"epilogue": "acc"}, gemm | {"op": "grouped_gemm", "groups": "list", "epilogue": "acc"}]
+    specs += [gemm | {"transform": {"a": "silu(a)", "b": "1 / b"}, "epilogue": "acc"}]
     instances = [each for spec in specs for each in expand_spec(spec | {"target": "gfx942"}).instances]
     includes = "".join(f'#include "{write_instance(tmp_path, each)["source"]}"\n' for each in instances)
     (unit := tmp_path / "program.hip").write_text(

@@ -22,6 +22,8 @@ SPEC = f"""
 {{op: gemm, dtype: {{a: f16, c2: f32}}, layout: RCR, tile: 16x16x32, epilogue: "{GATE}"}}
 ---
 {{op: gemm, dtype: tf32, layout: RCR, tile: 16x16x16}}
+---
+{{op: gemm, dtype: f32, layout: RCR, tile: 16x16x16, transform: {{a: "relu(a)", b: "2 * b + 1"}}}}
 """
 TUNED_K = 64
 
@@ -42,6 +44,10 @@ class Arguments(ctypes.Structure):
     )
 
 
+class WithTransforms(Arguments):
+    _fields_ = (("scales_and_groups", c_int64 * 27), ("transform_a", c_char_p), ("transform_b", c_char_p))
+
+
 def problem(kind, k=19, order="R"):
     """Arrays by the struct's names, and the keywords of ckgen.gemm."""
     random = np.random.default_rng(2)
@@ -54,6 +60,8 @@ def problem(kind, k=19, order="R"):
     arrays = {"a": draw(dtype, 21, k), "b": draw(dtype, k, 37, "C"), "out": draw(dtype, 21, 37, order)}
     if kind == "gate":
         return arrays | {"b2": draw(dtype, k, 37, "C"), "out2": draw("f4", 21, 37)}, {"epilogue": GATE}
+    if kind == "transform":
+        return arrays, {}
     if kind == "tf32":
         return arrays, {"tf32": True}
     return arrays | {"d0": draw("f4", 1, 37, batch=1)}, {"epilogue": BIAS, "alpha": 0.5, "beta": 2.0}
@@ -80,7 +88,8 @@ def in_c(export, case, more, changes=None):
     with Client(export) as client:
         (batch, m, n), k = arrays["out"].shape, arrays["a"].shape[2]
         scalars = np.array([keywords.get("alpha", 1), keywords.get("beta", 0)], "f4")
-        args = Arguments(ctypes.sizeof(Arguments), m, n, k, batch)
+        struct = WithTransforms if case[0] == "transform" else Arguments
+        args = struct(ctypes.sizeof(struct), m, n, k, batch)
         if "alpha" in keywords:
             args.alpha, args.beta, args.scalar_type = (
                 scalars.ctypes.data,
@@ -154,6 +163,17 @@ def test_a_tuned_problem_with_an_epilogue_runs_its_winner(call):
     assert status == "success" and "16x32x16" in kernel and kernel.endswith("_reduce")
     a, b, c, bias = (arrays[name].astype("f8") for name in ("a", "b", "out", "d0"))
     np.testing.assert_allclose(out, np.maximum(0.5 * a @ b + 2 * c + bias, 0), atol=1e-5)
+
+
+def test_a_transformed_instance_runs_only_for_a_call_that_states_its_transform(call, folder):
+    arrays, _ = problem("transform")
+    stated = {"transform_a": b"relu(a)", "transform_b": b"2*b + 1"}
+    for wrong in ({}, {"transform_a": b"relu(a)"}, stated | {"transform_b": b"b + 1"}):
+        assert call(in_c, ["transform"], {}, wrong)[0] == "not_implemented"
+    status, [out], _ = call(in_c, ["transform"], {}, stated)
+    assert status == "success"
+    np.testing.assert_allclose(out, np.maximum(arrays["a"], 0) @ (2 * arrays["b"] + 1), atol=1e-4)
+    assert (folder / "log").read_text().endswith("# epilogue acc; transform_a 2*b + 1; transform_b relu(a)\n")
 
 
 def test_tf32_is_allowed_and_not_demanded(call):

@@ -97,7 +97,8 @@ def test_a_change_is_reported_with_its_reason(tmp_path, row, name, words):
         (universal(layout="Row, MFMA, Row"), "BLayout 'MFMA' is unknown"),
         (universal(end=", Intrawave, v1, F8"), "it converts f16 to f8e4m3fnuz"),
         (universal(end=", Intrawave, v1, F16, F16, false, true"), "PermuteB is set"),
-        (universal(operations=f"Relu, {SAME}"), "AElementwiseOperation is 'Relu'"),
+        (universal(operations=f"Swish, {SAME}"), "AElementwiseOperation 'Swish' is unknown"),
+        (universal(operations="PassThrough, Add, PassThrough"), "BElementwiseOperation Add takes several operands"),
         (multiple_d("Swish"), "CElementwiseOperation 'Swish' is unknown"),
         (multiple_d("AddRelu"), "AddRelu takes 1 Ds, and DsDataType has 0"),
         (multiple_d("Add", "F16, F16, F16, F16, F16"), "DsDataType has 5 types"),
@@ -149,3 +150,14 @@ def test_a_merged_spec_stands_for_the_rows_and_no_more(tmp_path):
 def test_an_imported_fp8_row_passes_on_the_emulator(tmp_path):
     [instance] = imported(tmp_path, table(FP8)).instances
     assert failures_of(instance, open_device("emu:gfx942")) == []
+
+
+def test_operations_on_a_and_b_become_a_transform(tmp_path):
+    rows = (
+        universal(operations="Relu, Rcp, PassThrough", end=", Intrawave, v2"),
+        universal(operations=f"Scale, {SAME}"),
+    )
+    found = imported(tmp_path, table(*rows))
+    transforms = {each.name: each.as_spec().get("transform") for each in found.instances}
+    assert [transforms[row["instance"]] for row in found.rows] == [{"a": "relu(a)", "b": "1 / b"}, None]
+    assert "does not take a transform" in found.rows[0]["reason"] and "alpha" in found.rows[1]["reason"]

@@ -103,6 +103,7 @@ def derive(choice: Choice) -> DirectInstance:
     rules.require_registers(choice, waves, registers, register_limit(target, threads))
     shared = _shared_layout(choice, instruction, waves.size)
     rules.require_exchange_fits(choice, waves, shared.total)
+    registers += choice.transform_registers(target.family.wave_size)
     return (TinyInstance if choice.pipeline == "tiny" else SkinnyInstance)(
         **choice.settled(),
         instruction=instruction,

@@ -131,6 +131,11 @@ class Product:
         """Of one tile in shared memory."""
         return operand.rows * self.tile.k * operand.compute.bits // 8
 
+    def transform_registers(self, lanes: int) -> int:
+        """A compiler may widen all of a lane's share of a tile at once, where so many lanes load it."""
+        widened = (each.buffers * each.rows * each.math_type.size for each in self.operands if each.transform)
+        return sum(widened) * self.tile.k // (4 * lanes)
+
     def scales_in_word(self, operand: Operand) -> int:
         """Of shared memory."""
         return 1

@@ -195,7 +195,7 @@ def derive(choice: Choice) -> StagedInstance:
     registers = _registers(choice, instruction, waves)
     rules.require_registers(choice, choice.turned(waves), registers, register_limit(target, threads))
     shared = shared_layout(choice, instruction, waves, stages)
-    blocks = blocks_that_fit(target, threads, shared.total, registers)
+    blocks = blocks_that_fit(target, threads, shared.total, registers + choice.transform_registers(threads))
     if any(choice.types.scales) and target.family.max_registers > _VECTOR_REGISTERS >= registers:
         # With a SIMD to itself, a wave gets its sums in accumulation registers, and must copy them out to scale them.
         sharing = -(-2 * target.family.simds // waves.size)
