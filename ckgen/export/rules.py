@@ -59,7 +59,9 @@ def _gemm_cover(instance: GemmInstance) -> Hashable | None:
     if instance.pipeline != "staged":
         return None
     # With a transform it never runs the transposed problem, and stores C in either order.
-    return instance.layout[:2] if any(instance.types.transform) else tuple(each.contiguous_k for each in instance.operands)
+    return (
+        instance.layout[:2] if any(instance.types.transform) else tuple(each.contiguous_k for each in instance.operands)
+    )
 
 
 def _gemm_fallback_rank(instance: GemmInstance) -> tuple[int, ...]:

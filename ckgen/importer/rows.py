@@ -1,6 +1,6 @@
 """What the readers give: one of CK's instances, in a spec's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ckgen.hardware.dtypes import DTYPES, DType
@@ -42,7 +42,7 @@ class Row:
     accumulator: DType
     layout: str
     epilogue: str = "acc"
-    transform: Transform = Transform()
+    transform: Transform = field(default_factory=Transform)
     tile: Tile
     multiply: Multiply
     waves: Grid

@@ -1,4 +1,4 @@
-// The public functions for what rocBLAS has no words for: epilogues, D operands, gates, transforms, tf32, scales, groups.
+// The public functions for what rocBLAS has no words for: epilogues, gates, transforms, tf32, scales and groups.
 #pragma once
 
 #include "library/matmul_request.h"

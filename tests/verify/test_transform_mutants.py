@@ -13,13 +13,14 @@ from ckgen.verify.gemm_cases import gemm_cases
 from ckgen.verify.reference import gemm_reference
 from ckgen.verify.suite import failures_of
 
+# A finite leak on one side meets the other's zeros, and does no harm.
 POLE = {"transform": {"a": "1 / a"}}
 STAGED = {"transform": {"a": "0.3 * a - 0.7", "b": "2 * b + 1"}, "layout": "CCC", "target": "gfx90a"}
 TINY = POLE | {"pipeline": "tiny", "dtype": "bf16", "target": "sm90a"}
 MUTANTS = {
-    "the padding is transformed": (POLE, "operand/transform.h", "e < valid ? value : Math(0)", "value"),
-    "one element too many along K": (STAGED, "stager.h", "kContiguousK ? ahead :", "kContiguousK ? ahead + 1 :"),
-    "one line too many across K": (STAGED, "stager.h", "ahead > 0 ?", "ahead >= 0 ?"),
+    "the padding is transformed": (STAGED, "operand/transform.h", "e < valid ? value : Math(0)", "value"),
+    "one element too many along K": (POLE, "stager.h", "kContiguousK ? ahead :", "kContiguousK ? ahead + 1 :"),
+    "one line too many across K": (POLE | {"layout": "CCR"}, "stager.h", "ahead > 0 ?", "ahead >= 0 ?"),
     "a vector past K": (TINY, "operand/direct.h", "(k < end ? kWidth : 0)", "kWidth"),
     "the rest of a whole matrix's tile": (TINY, "whole_matrices.h", "is_inside ? kWidth : 0", "kWidth"),
 }

@@ -103,7 +103,9 @@ def _require_groups(choice: Choice) -> None:
         )
 
 
-def derive_gemm(*, dtype: Types, scales: Scales, transform: Transform, epilogue: Epilogue, **fields: Any) -> GemmInstance:
+def derive_gemm(
+    *, dtype: Types, scales: Scales, transform: Transform, epilogue: Epilogue, **fields: Any
+) -> GemmInstance:
     dtype = with_operands(dtype, scales)._replace(transform=transform)
     _require_types(dtype, fields["target"])
     choice = Choice(types=_completed(dtype, epilogue), epilogue=epilogue, **fields)
