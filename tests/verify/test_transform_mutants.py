@@ -15,7 +15,7 @@ from ckgen.verify.suite import failures_of
 
 # A finite leak on one side meets the other's zeros, and does no harm.
 POLE = {"transform": {"a": "1 / a"}}
-STAGED = {"transform": {"a": "0.3 * a - 0.7", "b": "2 * b + 1"}, "layout": "CCC", "target": "gfx90a"}
+STAGED = {"transform": {"a": "0.3 * a - 0.7", "b": "2 * b + 1"}, "layout": "CCC"}
 TINY = POLE | {"pipeline": "tiny", "dtype": "bf16", "target": "sm90a"}
 MUTANTS = {
     "the padding is transformed": (STAGED, "operand/transform.h", "e < valid ? value : Math(0)", "value"),
