@@ -114,7 +114,7 @@ class Factor:
         scales = np.exp2(generator.integers(-1, 2, shape)).astype(np.float32)
         if self._scale == MX:
             self.scales = scales.astype(E8M0)
-            self.scales[:, _blocks(self._k, MX.k) if self.is_packed else shape[1] :].view(np.uint8)[...] = 0
+            self.scales[:, _blocks(self._k, MX.k) if self.is_packed else shape[1] :].view(np.uint8)[...] = 255
         else:
             scales *= (generator.uniform(-1, 1, shape) if is_random else generator.choice([-1, 1], shape)).astype(
                 np.float16

@@ -80,7 +80,7 @@ inline void refuse_layout(Plan& plan) {
                              << "Use one from list_impls().";
 }
 
-// Refuses if the kernel copies them four at a time, and cannot. A last word may then hang over its line's end.
+// Refuses if the kernel copies them four at a time, and cannot.
 inline bool can_copy_scales(const GemmProblem& problem, Plan& plan) {
   const i64 word = problem.kernel.b.scales_in_word;
   for (int i = 1; word > 1 && problem.args.k > 0 && i <= problem.kernel.b.buffers; ++i) {

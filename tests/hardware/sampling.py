@@ -1,4 +1,4 @@
-"""CI runs every main loop on one target of each architecture, and samples its siblings. `--every-instance` takes them all."""
+"""CI runs each main loop on one target of an architecture, and samples its siblings. `--every-instance` takes all."""
 
 import math
 from collections import defaultdict

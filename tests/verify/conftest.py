@@ -18,7 +18,7 @@ def mutate_header(monkeypatch):
 
         monkeypatch.setattr(build, "headers_of", mutated)
         # What is loaded now must not serve a later test, nor the other way round.
-        for device in ("emu:gfx942", "emu:gfx950", "emu:gfx1100", "emu:sm90a"):
+        for device in ("emu:gfx90a", "emu:gfx942", "emu:gfx950", "emu:gfx1100", "emu:sm90a"):
             monkeypatch.setattr(open_device(device), "_functions", {})
 
     return install

@@ -105,6 +105,7 @@ def _input_type(request: GemmRequest, device: Device, with_groups: bool = False)
     target, usable, (a, b) = device.target, device.target.input_types, _stored_types(request, device)
     if not (dtype := compute_type(a, b, Scales(MX if request.quantization.has_mx else None))):
         remedy = "Convert a to float16 or bfloat16" if b.bits == 4 else "Convert them to one dtype"
+        remedy += f", such as {b.array_name}" if a.is_fp8 and b.is_fp8 else ""
         raise Error(f"The types differ: a is {a} and b is {b}. {remedy}.")
     if dtype.bits == 64 and request.quantization.forms:
         raise Unsupported("a and b are f64, which takes no scales. Multiply by them in the epilogue.")
@@ -292,6 +293,8 @@ def device_of(request: GemmRequest, others: Mapping[str, Form]) -> Device:
         raise Error(f"d holds {len(request.d)} arrays; the most is {len(OPERANDS)}. Combine some beforehand.")
     d = dict(zip(OPERANDS, request.d, strict=False))
     given = dict(zip(names_of("c", len(request.c)), request.c, strict=True))
+    if request.quantization.packing and request.a.place != request.b.place:
+        raise Error(f"a is on {request.a.place} and b is on {request.b.place}. Pack the weights from tensors beside a.")
     arrays = {"a": request.a, "b": request.b, "b2": request.b2, **given, **d, **request.quantization.forms, **others}
     arguments = arrays | {"alpha": request.alpha, "beta": request.beta}
     return device_for({name: form for name, form in arguments.items() if isinstance(form, Form)}, request.device)
@@ -324,6 +327,8 @@ def checked_product(
     if request.b2:
         _require_like_b(request.b2, request.b)
     (a, b), scales = _stored_types(request, device), request.quantization.forms
+    if dtype.name == "tf32":  # which arrays call f32
+        a = b = dtype
     transform, listed = _transform(request, device), instances_of_type(request.source, device, dtype, with_groups)
     if any(transform) and (scales or a != b):
         what = "scales" if scales else f"an a of {a} with a b of {b}"

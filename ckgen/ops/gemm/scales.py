@@ -105,6 +105,8 @@ def scales_of(given: Quantization, a: Form, b: Form, batch: Shape) -> Scales:
     if packing := given.packing:
         return Scales(of_a, Scale(1, packing.block or BY_ROW.k) if packing.stored == U4 else MX)
     of_b = [_scale_of(name, form, b, batch) for name, form in given.forms.items() if name != "scale_a"]
+    if len(of_b) > 1 and MX not in of_b and any(each and each.size == 1 for each in (given.scale_b, given.scale_b2)):
+        of_b = [min(of_b)]  # one element serves any block
     if len(set(of_b)) > 1:
         raise Unsupported(f"b has scales for blocks of {of_b[0]}, and b2 for {of_b[1]}. Give both scales of one shape.")
     return Scales(of_a, *of_b[:1])

@@ -48,6 +48,8 @@ def checked_problem(request: GemmRequest) -> Checked:
             raise Error(f"{name} has shape {shape}. Give each array of the list two axes.")
     product = product_of(request.a, request.b)
     checked = Checked(device, *checked_product(request, device, product, require_broadcast, with_groups=True))
+    if (types := checked.types).a != types.b:
+        raise Unsupported(f"a is {types.a} and b is {types.b}, and a list of problems takes one type. Convert b.")
     name, form = next(iter(checked.forms.items()))
     if form.shape != product.shape:
         raise Error(f"{name} has shape {form.shape}, and the product has {product.shape}. Make them equal.")

@@ -102,6 +102,11 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
         require_indices(form, name)
     require_whole_k(request)
     sizes = _sizes(request, request.offsets.size)
+    if sizes.axis == "k" and request.quantization.packing:
+        raise Unsupported("Groups along k take no packed weights. Give them an axis of experts, for groups along m.")
+    for name, form in request.quantization.forms.items():
+        if len(form.shape) > 3:
+            raise Error(f"{name} has shape {form.shape}. Give it two axes, or three with the groups first.")
     product = _GroupedProduct((sizes.groups,) if sizes.axis == "k" else (), (sizes.rows_of_c,), (sizes.n,))
     product.groups = sizes.groups
     types, epilogue, forms = checked_product(

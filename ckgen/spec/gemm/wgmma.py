@@ -17,6 +17,7 @@ from ckgen.spec.instance import register_limit
 LEFT_ROWS, WARP_ROWS = 64, 16  # of one instruction
 _WIDEST = 256
 _WORKING_REGISTERS = 40
+_MOST_GATHERED_SCALES = 128
 _MOST_VALUES = {1: 176, 2: 176, 3: 104}  # in a lane, by the number of consumer warpgroups
 _REGISTERS_BESIDE_INSTRUCTION = 32
 
@@ -145,6 +146,9 @@ def _require_operands(choice: Choice) -> None:
         raise Illegal(
             "pipeline", f"pipeline wgmma does not take {choice.types} with scales {scales}.", pipeline=["staged"]
         )
+    if choice.gathers and scales.a and a.rows > _MOST_GATHERED_SCALES:
+        rule = f"tile {choice.tile}: the producer has the registers to gather {_MOST_GATHERED_SCALES} rows with scales."
+        raise Illegal("tile", rule, tile=[choice.tile._replace(m=_MOST_GATHERED_SCALES)])
     if b.is_converted:
         rules.require_multiple(choice, "n", LEFT_ROWS, "the height of wgmma, whose left operand a narrower b is")
         rules.require_multiple(choice, "k", 4 * LINE_BYTES // b.stored.bits, f"half a line of {b.stored}")

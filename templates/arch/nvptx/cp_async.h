@@ -28,6 +28,9 @@ CKGEN_DEVICE void copy_chunk_if(u32 to, const char* from, bool is_inside, bool t
 
 CKGEN_DEVICE void copy_word_if(u32 to, const char* from, bool is_inside) { copy_element<4>(to, from, is_inside); }
 
+// As `copy_element`, for `hold_for_copies`, but of the first `valid` bytes.
+CKGEN_DEVICE void copy_bytes_of_word(u32 to, const char* from, int valid) { copy_async<4>(to, from, valid); }
+
 CKGEN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until at most `Pending` of this thread's groups are in flight.

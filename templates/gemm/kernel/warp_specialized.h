@@ -168,8 +168,7 @@ struct WarpSpecialized {
           arrive_expecting(ring.full(), b.bytes);
           b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
         }
-        scales.copy(ring.start(), k,
-                    [](u32 to, const char* from, bool is_inside) { copy_word_if(to, from, is_inside); });
+        scales.copy(ring.start(), k);
         a.copy(ring.a(), args.gemm.a, k, work.k_length - k);
         if (++in_flight > Gathered::kLag) wait_for_copy_groups<Gathered::kLag>(), publish();
       }
@@ -209,8 +208,7 @@ struct WarpSpecialized {
     CKGEN_ROLLED
     for (int k = work.k_first; k < scales.k_end; k += Config::kTileK, ring.step()) {
       sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
-      scales.copy(ring.start(), k,
-                  [](u32 to, const char* from, bool is_inside) { copy_element<4>(to, from, is_inside); });
+      scales.copy(ring.start(), k);
       hold_for_copies(ring.full());
       wave_barrier();
       if (is_elected_lane()) {

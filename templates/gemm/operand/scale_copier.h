@@ -2,6 +2,9 @@
 // each by cp.async.
 #pragma once
 
+#include <cp_async.h>
+#include <hopper.h>
+
 #include "gemm/operand/scales.h"
 
 namespace ckgen {
@@ -31,9 +34,7 @@ struct ScaleCopier {
     }
   }
 
-  // `copy_word(to, from, is_inside)` writes a zero for a word that is not inside.
-  template <class CopyWord>
-  CKGEN_DEVICE void copy(u32 stage, u32 k, int k_left, CopyWord copy_word) const {
+  CKGEN_DEVICE void copy(u32 stage, u32 k, int k_left) const {
     if (Tile::kRows < Threads && thread >= Tile::kRows) return;
     CKGEN_UNROLL
     for (int i = 0; i < kBuffers * Tile::kWords * kPasses; ++i) {
@@ -41,9 +42,17 @@ struct ScaleCopier {
       const int pass = i % kPasses, down = pass * Threads;
       const char* from = first[buffer][pass % kPointers] + pass / kPointers * pass_bytes[buffer] +
                          (k / Operand::kScaleK + along / Operand::kScaleK) * block_bytes[buffer];
-      if (pass == 0 || down + Threads <= Tile::kRows || down + thread < Tile::kRows)
-        copy_word(stage + thread * sizeof(u32) + Tile::offset(buffer, down, along), from,
-                  down * Operand::kScaleRows < rows_left && along < k_left);
+      if (pass > 0 && down + Threads > Tile::kRows && down + thread >= Tile::kRows) continue;
+      const u32 to = stage + thread * sizeof(u32) + Tile::offset(buffer, down, along);
+      const bool is_inside = down * Operand::kScaleRows < rows_left && along < k_left;
+      // The last word of e8m0 may hang over its line, where anything may lie.
+      const int bytes = Operand::kScalesInWord > 1 ? min<u32>(ceil_div<u32>(k_left - along, Tile::kBlock), 4) : 4;
+      if constexpr (Config::A::kIsGathered)
+        copy_async<4>(to, from, is_inside ? bytes : 0);  // in the group of the gathered rows
+      else if constexpr (Operand::kScalesInWord > 1)
+        copy_bytes_of_word(to, from, is_inside ? bytes : 0);
+      else
+        copy_element<4>(to, from, is_inside);
     }
   }
 };
@@ -51,8 +60,7 @@ struct ScaleCopier {
 template <class Config, class Operand, int Threads>
 struct ScaleCopier<Config, Operand, Threads, false> {
   CKGEN_DEVICE ScaleCopier(const TmaArguments&, const Work&) {}
-  template <class CopyWord>
-  CKGEN_DEVICE void copy(u32, u32, int, CopyWord) const {}
+  CKGEN_DEVICE void copy(u32, u32, int) const {}
 };
 
 // Of both operands, for one work item.
@@ -65,10 +73,9 @@ struct ScaleCopiers {
   CKGEN_DEVICE ScaleCopiers(const TmaArguments& args, const Work& work)
       : a(args, work), b(args, work), k_end(work.k_first + work.k_length) {}
 
-  template <class CopyWord>
-  CKGEN_DEVICE void copy(u32 stage, int k, CopyWord copy_word) const {
-    a.copy(stage, k, k_end - k, copy_word);
-    b.copy(stage, k, k_end - k, copy_word);
+  CKGEN_DEVICE void copy(u32 stage, int k) const {
+    a.copy(stage, k, k_end - k);
+    b.copy(stage, k, k_end - k);
   }
 };
 

@@ -66,7 +66,7 @@ def test_an_epilogue_keeps_its_own_operands(count):
 def test_b2_has_the_second_of_a_pair_or_the_only_one(device, shape):
     (a, b), b2 = operands(device), integers((K, N), fp8_of(device), "C", seed=1)
     first, second = powers(shape), powers(shape, seed=1)
-    for given, of_b2 in (((first, second), second), (first, first)):
+    for given, of_b2 in (((first, second), second), (first, first), ((first, second[:1, :1]), second[:1, :1])):
         c = ckgen.gemm(a, b, b2=b2, scale_b=given, epilogue="acc - acc2", out_dtype="f32", device=device)
         assert np.array_equal(c, scaled(a, None) @ (scaled(b, first) - scaled(b2, of_b2)))
 
@@ -92,6 +92,11 @@ def test_a_gathered_row_brings_its_scale_and_a_group_has_its_own(device, shapes)
     options = {"scale_a": of_a, "scale_b": of_b, "gather": gather, "scatter": scatter}
     c = ckgen.grouped_gemm(a, b, np.int32([2, 2, 5]), **options, out_dtype="f32", device=device)
     assert np.array_equal(c[scatter], np.einsum("mk,mkn->mn", scaled(a, of_a)[gather], scaled(b, of_b)[experts]))
+
+
+def test_tf32_is_allowed_where_the_main_loop_scales(device):
+    a, b, scale = integers((M, K), "f32"), integers((K, N), "f32", "C"), powers((M, 3))
+    assert np.array_equal(ckgen.gemm(a, b, scale_a=scale, tf32=True, device=device), scaled(a, scale) @ b)
 
 
 def test_a_scaled_i8_product_is_bf16():
@@ -142,6 +147,10 @@ def test_what_takes_no_scales_says_so():
         ckgen.grouped_gemm(a, b, np.int32([K]), **options)
     with pytest.raises(ckgen.Unsupported, match="A list of problems takes no scale_a"):
         ckgen.grouped_gemm([a], [b], None, **options)
+    with pytest.raises(ckgen.Unsupported, match="a list of problems takes one type"):
+        ckgen.grouped_gemm([a.astype(np.float16)], [b], None, device="emu:gfx942")
+    with pytest.raises(ckgen.Error, match="three with the groups first"):
+        ckgen.grouped_gemm(a, b[None], np.int32([M]), scale_a=powers((1, 1, 1, 1)), device="emu:gfx942")
 
 
 def test_c_may_not_overlap_a_scale():
