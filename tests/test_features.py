@@ -64,7 +64,9 @@ def arguments_of(features, convert=lambda array: array):
         GATE: {"b2": weights(), "epilogue": SWIGLU},
         SPLIT: {"split_k": 2},
     }
-    return {"a": ones(M, K), "b": weights()} | {key: each for name in features for key, each in own.get(name, {}).items()}
+    return {"a": ones(M, K), "b": weights()} | {
+        key: each for name in features for key, each in own.get(name, {}).items()
+    }
 
 
 def chooser_of(features, device=DEVICES[0], **changes):
@@ -134,7 +136,9 @@ def traced(torch):
         op = ckgen.torch.grouped_gemm if GROUPED in features else ckgen.torch.gemm
         arguments = arguments_of(features, torch.from_numpy)
         with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-            arguments = {key: mode.from_tensor(each) if torch.is_tensor(each) else each for key, each in arguments.items()}
+            arguments = {
+                key: mode.from_tensor(each) if torch.is_tensor(each) else each for key, each in arguments.items()
+            }
             return use(lambda each: op(**arguments | {name: each}), arguments[name])
 
     return call

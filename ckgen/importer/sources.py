@@ -1,9 +1,11 @@
 """Finds the rows in CK's C++, with aliases, constants and the tables' own template parameters resolved."""
 
+import gc
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -22,7 +24,7 @@ _DEVICE = re.compile(r"Device\w*Gemm")
 _LIBRARY = "ck/library/"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Term:
     """A type or a value, without its namespaces."""
 
@@ -67,6 +69,18 @@ def _header(name: str, path: Path) -> Path | None:
     return next((folder / name for folder in folders if os.path.isfile(folder / name)), None)  # noqa: PTH113
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A table is one statement, so its whole tree is alive at once. The collector would walk it again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Sources:
     """Reads each file once, however many include it."""
 
@@ -74,6 +88,8 @@ class Sources:
         # Each row as it is written, and then as each use of its table fills it in.
         self.rows: dict[Site, list[Term]] = defaultdict(list)
         self.files: dict[Path, _File] = {}
+        # Rows repeat the same few arguments, so each is kept once.
+        self._terms: dict[tuple[str, tuple[Term, ...]], Term] = {}
         self.size = self.row_count = self.expansion = 0
 
     def read(self, path: Path, depth: int = 0) -> "_File":
@@ -83,7 +99,8 @@ class Sources:
             if self.size > MAX_TOTAL_BYTES:
                 raise too_many(path)
             self.files[key] = _File(self, path, depth)
-            self.files[key].read(text)
+            with _without_collection():
+                self.files[key].read(text)
         return self.files[key]
 
     def spend(self, amount: int, place: Place) -> None:
@@ -92,16 +109,23 @@ class Sources:
             raise Error(f"{place}: the templates expand to more than {MAX_EXPANSION:,} arguments. Import fewer files.")
 
     def term(self, name: str, arguments: Sequence[Term], site: Site | None, place: Place) -> Term:
+        key = name, tuple(arguments)
+        if not site and (known := self._terms.get(key)):
+            return known
         depth = 1 + max((each.depth for each in arguments), default=0)
         if depth > MAX_DEPTH:
             raise too_deep(place.file, place.line)
-        term = Term(name, tuple(arguments), "plain", any(each.is_open for each in arguments), depth, site)
-        if site:
-            self.rows[site].append(term)
-            self.row_count += 1
-            if self.row_count > MAX_ROWS:
-                raise Error(f"{place}: more than {MAX_ROWS:,} rows, counting each use of a table. Import fewer files.")
+        term = Term(*key, "plain", any(each.is_open for each in arguments), depth, site)
+        if not site:
+            return self._terms.setdefault(key, term)
+        self.rows[site].append(term)
+        self.row_count += 1
+        if self.row_count > MAX_ROWS:
+            raise Error(f"{place}: more than {MAX_ROWS:,} rows, counting each use of a table. Import fewer files.")
         return term
+
+    def number(self, digits: str) -> Term:
+        return self._terms.get((digits, ())) or self._terms.setdefault((digits, ()), Term(digits))
 
     def filled(self, term: Term, values: dict[Term, Term], place: Place) -> Term:
         if not term.is_open or not term.arguments:
@@ -194,7 +218,7 @@ class _File:
 
     def _resolved(self, node: Node) -> Term:
         if node.text.isdigit() and node.arguments is None:
-            return Term(node.text)
+            return self.sources.number(node.text)
         place = Place(str(self.path), node.line)
         arguments = [self._value(each) for each in node.arguments or ()]
         found = (self.names.get(scope + node.text.removeprefix("::")) for scope in reversed(self.scopes))

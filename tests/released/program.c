@@ -27,17 +27,17 @@ static int holds(const void* device, const void* expected, size_t size) {
 }
 
 /* Column-major, with L * X = B. Each step is exact. */
-#define MULTIPLY_AND_SOLVE(T, gemm, trsm_strided, trsm_batched)                              \
-  do {                                                                                       \
-    const T l[] = {2, 1, 0, 4}, x[] = {1, 2, 3, 4}, b[] = {2, 9, 6, 19}, one = 1, zero = 0;  \
-    T *dl = on_device(l, sizeof l), *dx = on_device(x, sizeof x), *db = on_device(l, sizeof l); \
-    OK(gemm(handle, N, N, 2, 2, 2, &one, dl, 2, 4, dx, 2, 4, &zero, db, 2, 4, 1));           \
-    CHECK(holds(db, b, sizeof b));                                                           \
-    OK(trsm_strided(handle, LOWER, &one, dl, 2, 4, db, 2, 4, 1));                            \
-    CHECK(holds(db, x, sizeof x));                                                           \
-    db = on_device(b, sizeof b);                                                             \
+#define MULTIPLY_AND_SOLVE(T, gemm, trsm_strided, trsm_batched)                                           \
+  do {                                                                                                    \
+    const T l[] = {2, 1, 0, 4}, x[] = {1, 2, 3, 4}, b[] = {2, 9, 6, 19}, one = 1, zero = 0;               \
+    T *dl = on_device(l, sizeof l), *dx = on_device(x, sizeof x), *db = on_device(l, sizeof l);           \
+    OK(gemm(handle, N, N, 2, 2, 2, &one, dl, 2, 4, dx, 2, 4, &zero, db, 2, 4, 1));                        \
+    CHECK(holds(db, b, sizeof b));                                                                        \
+    OK(trsm_strided(handle, LOWER, &one, dl, 2, 4, db, 2, 4, 1));                                         \
+    CHECK(holds(db, x, sizeof x));                                                                        \
+    db = on_device(b, sizeof b);                                                                          \
     OK(trsm_batched(handle, LOWER, &one, on_device(&dl, sizeof dl), 2, on_device(&db, sizeof db), 2, 1)); \
-    CHECK(holds(db, x, sizeof x));                                                           \
+    CHECK(holds(db, x, sizeof x));                                                                        \
   } while (0)
 
 static void in_half(ckgen_handle handle) {
@@ -50,8 +50,8 @@ static void in_half(ckgen_handle handle) {
 static void with_named_types(ckgen_handle handle) {
   const float l[] = {2, 1, 0, 4}, x[] = {1, 2, 3, 4}, b[] = {2, 9, 6, 19}, one = 1, zero = 0;
   float *dl = on_device(l, sizeof l), *dx = on_device(x, sizeof x), *db = on_device(l, sizeof l);
-#define PROBLEM                                                                                                      \
-  handle, N, N, 2, 2, 2, &one, dl, F32, 2, 4, dx, F32, 2, 4, &zero, db, F32, 2, 4, db, F32, 2, 4, 1, F32,            \
+#define PROBLEM                                                                                           \
+  handle, N, N, 2, 2, 2, &one, dl, F32, 2, 4, dx, F32, 2, 4, &zero, db, F32, 2, 4, db, F32, 2, 4, 1, F32, \
       ckgen_gemm_algo_solution_index
   ckgen_int solution, count = 1;
   OK(ckgen_gemm_strided_batched_ex_get_solutions(PROBLEM, ckgen_gemm_flags_none, &solution, &count));

@@ -1,7 +1,7 @@
 """What a user can see of ckgen, as data. It uses only the public interface, so it runs on any release too:
 
-    git archive 58bc8a2 | tar -x -C OLD
-    PYTHONPATH=OLD python tests/released/surface.py > tests/released/surface-0.1.0.json
+git archive 58bc8a2 | tar -x -C OLD
+PYTHONPATH=OLD python tests/released/surface.py > tests/released/surface-0.1.0.json
 """
 
 import contextlib

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from ckgen import SpecError
-
 from ckgen.spec.catalogue import _specs_in, expand_spec, load_catalogue
 from tests.released.surface import OWN_SPECS
 from tests.released.test_interface import RELEASED
