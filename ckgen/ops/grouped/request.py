@@ -103,7 +103,7 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
     require_whole_k(request)
     sizes = _sizes(request, request.offsets.size)
     if sizes.axis == "k" and request.quantization.packing:
-        raise Unsupported("Groups along k take no packed weights. Give them an axis of experts, for groups along m.")
+        raise Unsupported("A b of two axes has groups along k, which take no packed weights. Pack an axis of experts.")
     for name, form in request.quantization.forms.items():
         if len(form.shape) > 3:
             raise Error(f"{name} has shape {form.shape}. Give it two axes, or three with the groups first.")
