@@ -3,24 +3,31 @@ from collections import defaultdict
 from tests.hardware.sampling import SIBLINGS, in_turn, tightest
 
 
-def _main_loop(instance):
-    """What the instances of one sample share: all but the layout, and the type among those of one size."""
-    spec = instance.as_spec()
+def _kind(instance):
+    """Instances of one kind differ only in their layout, their sizes and their type among those of one width."""
     if instance.op == "trsm":
-        return instance.target, instance.pipeline, instance.dtype.size
-    widths = instance.types.a.bits, instance.types.b.bits, instance.types.scales
-    return widths, *(spec.get(key) for key in ("target", "pipeline", "tile", "stages", "cluster"))
+        return instance.target, instance.pipeline
+    types = instance.types
+    return instance.target, instance.pipeline, types.a.bits, types.b.bits, types.scales
+
+
+def _main_loop(instance):
+    """Hopper's also run whole on a real GPU, so there it is enough to take each path through the source."""
+    if instance.target.is_amd:
+        return _kind(instance), instance.tile, instance.stages
+    paths = ("cluster", "is_pingpong", "is_swapped")
+    return _kind(instance), *(getattr(instance, name, None) for name in paths)
 
 
 def _tests_of(items, name, parameter):
     return {item: item.callspec.params[parameter] for item in items if getattr(item, "originalname", "") == name}
 
 
-def _beyond_main_loop_sample(tests):
-    """The sample is one instance of each main loop, with the layouts and types in turn."""
+def _beyond_sample(tests, group_of):
+    """The sample is one instance of each group, with the layouts and types in turn."""
     groups = defaultdict(list)
     for item, instance in tests.items():
-        groups[_main_loop(instance)].append(item)
+        groups[group_of(instance)].append(item)
     left_out = set()
     for turn, group in enumerate(groups.values()):
         group.sort(key=lambda item: tests[item].layout)
@@ -30,7 +37,7 @@ def _beyond_main_loop_sample(tests):
 
 def _tightest_of_each_pipeline(tests):
     groups = defaultdict(list)
-    for instance in tests.values():
+    for instance in (each for each in tests.values() if each.op == "gemm"):
         groups[instance.target, instance.pipeline].append(instance)
     sample = set(map(tightest, groups.values()))
     return {item for item, instance in tests.items() if instance in sample}
@@ -58,8 +65,8 @@ def pytest_collection_modifyitems(config, items):
         return
     runs = _tests_of(items, "test_instance", "ckgen_instance")
     emulated = {item: instance for item, instance in runs.items() if item.callspec.params["ckgen_device"].is_emulated}
-    left_out = _beyond_main_loop_sample(
-        {item: each for item, each in emulated.items() if each.op == "gemm" and each.target not in SIBLINGS}
+    left_out = _beyond_sample(
+        {item: each for item, each in emulated.items() if each.op == "gemm" and each.target not in SIBLINGS}, _main_loop
     )
     if not config.getoption("--ckgen-device"):
         left_out |= _beyond_sibling_sample(emulated, in_turn)
@@ -70,7 +77,7 @@ def pytest_collection_modifyitems(config, items):
         for item, instance in compiled.items()
         if instance.op in ("gemm", "trsm") and instance.target not in SIBLINGS
     }
-    left_out |= _beyond_main_loop_sample(leading) - _tightest_of_each_pipeline(leading)
+    left_out |= _beyond_sample(leading, _kind) - _tightest_of_each_pipeline(leading)
     left_out |= _beyond_grouped_sample(emulated) | _beyond_grouped_sample(compiled)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]

@@ -287,7 +287,7 @@ def test_refusals(is_recorded):
         (partial(gemm, x[:, 8:], w), "k is 248 and 256"),
         (partial(gemm, x, w, epilogue="acc + d0"), "takes 1 of d0 to d3"),
         (partial(gemm, x, w, epilogue="acc + d0", d=[x]), "does not broadcast"),
-        (partial(grouped_gemm, x, w, ints([K])), "only the epilogue can apply scales"),
+        (partial(grouped_gemm, x, w, ints([K])), "groups along k, which take no packed weights"),
         (partial(quantize, x, 64), "block is"),
         (partial(quantize, x, out_dtype=torch.int8), "out_dtype is"),
         (partial(quantize, x[0, 0]), "x has no axes"),
