@@ -59,11 +59,7 @@ struct Quantize {
     const Geometry geometry{ceil_div(i64(segments), kernel.threads / lanes[team]), kernel.threads, kernel.shared_bytes};
     const QuantizeArguments args{call.x,          call.q,          call.scale,  u32(segments),
                                  divisor(in_row), divisor(call.m), i32(call.k), i32(length)};
-    if (Launch* launch = add_launch(plan, team, geometry, args)) {
-      // add_launch has seen only the base.
-      Relocator relocator(*launch, &args);
-      relocator.visit(args), relocator.visit(args.q), relocator.visit(args.scale);
-    }
+    add_launch(plan, team, geometry, args);
     const f64 bytes = f64(call.batch) * f64(call.m) * f64(call.k) * (kernel.element_bytes + 1) + segments * sizeof(f32);
     plan.cost = bytes / gpu.memory_bytes_per_cycle / gpu.cycles_per_microsecond;
   }

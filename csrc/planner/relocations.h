@@ -1,6 +1,7 @@
 // Finds the stand-ins in each kernel's arguments, so that binding can replace them.
 #pragma once
 
+#include "abi/quantize_arguments.h"
 #include "abi/repack_arguments.h"
 #include "abi/tma_arguments.h"
 #include "planner/outline.h"
@@ -43,6 +44,7 @@ class Relocator {
   }
   void visit(const ListArguments& args) { visit(args.entries); }
   void visit(const ListTableArguments& args) { visit_all(static_cast<const GemmArguments&>(args.entry), args.entries); }
+  void visit(const QuantizeArguments& args) { visit_all(args.x, args.q, args.scale); }
   void visit(const TrsmArguments& args) { visit_all(args.alpha, args.a, args.b); }
   void visit(const IdentityArguments& args) { visit(args.inverses); }
 

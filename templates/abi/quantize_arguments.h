@@ -15,8 +15,9 @@ constexpr int kQuantizeHeld = 2;
 // Who takes a segment, which is the part of a row that shares a scale. Each has an entry point.
 enum QuantizeTeam { kTeamFewLanes, kTeamWave, kTeamBlock };
 
-// The base is x. Segments are in the order batch, row, column.
-struct QuantizeArguments : Matrix {
+// Segments are in the order batch, row, column.
+struct QuantizeArguments {
+  Matrix x;
   Matrix q;
   Matrix scale;
   u32 segments;

@@ -32,10 +32,10 @@ class Quantizer {
     const int index = segment - line * args.segments_in_row.value, start = index * args.segment_length;
     const int length = is_inside ? min(args.segment_length, args.k - start) : 0;
     const int first = thread_index() % Lanes * kWidth;
-    const char* x = element<In>(args, batch, row, start);
+    const char* x = element<In>(args.x, batch, row, start);
     char* q = element<Out>(args.q, batch, row, start);
     const auto read_at = [&](int column) CKGEN_INLINE_LAMBDA {
-      return read(x + column * args.column_stride * i64(sizeof(In)), args.column_stride, length - column);
+      return read(x + column * args.x.column_stride * i64(sizeof(In)), args.x.column_stride, length - column);
     };
 
     pdl_wait();
