@@ -21,7 +21,7 @@ from ckgen.hardware.targets import Target
 from ckgen.runtime.emu import Emulator
 from ckgen.runtime.planner import record_of
 from ckgen.runtime.records import gpu_record, model_record
-from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scales
+from ckgen.spec.gemm.types import SCALES_BY_NAME, Scales
 from ckgen.spec.instance import Instance
 from ckgen.tuning.adapters import adapter_of
 from ckgen.workloads import DOperand, GemmProblem, Problem, TrsmProblem
@@ -85,9 +85,6 @@ def _pinned(call: Any, candidate: dict[str, Any]) -> Any:
     return copy
 
 
-_SCALES = {str(each): each for each in (BY_BLOCK, *U4_SCALES, MX)}
-
-
 def _problem(row: dict[str, Any]) -> Problem:
     values = {each.name: row[each.name] for each in fields(_OPERATIONS[row["op"]]) if each.name in row}
     values |= {name: DTYPES[row[name]] for name in ("dtype", "out_dtype") if name in values}
@@ -95,7 +92,7 @@ def _problem(row: dict[str, Any]) -> Problem:
         return TrsmProblem(**values)
     values["d"] = tuple(DOperand(DTYPES[each["dtype"]], each["shape"]) for each in row["d"])
     values["b_dtype"] = operand_type_named(row["b_dtype"]) if "b_dtype" in row else None
-    values["scales"] = Scales(*(_SCALES.get(row.get(f"scale_{name}", "")) for name in "ab"))
+    values["scales"] = Scales(*(SCALES_BY_NAME.get(row.get(f"scale_{name}", "")) for name in "ab"))
     return GemmProblem(**values)
 
 

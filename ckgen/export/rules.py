@@ -11,11 +11,10 @@ from ckgen.spec.gemm.grouped import grouped
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import with_operands
 from ckgen.spec.gemm.quantized import quantized
-from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scales, Types
+from ckgen.spec.gemm.types import SCALES_BY_NAME, Scales, Types
 from ckgen.spec.instance import Instance, Signature
 
 _LEAST_FALLBACK_SIDE = 64
-_SCALES = {str(each): each for each in (MX, BY_BLOCK, *U4_SCALES)}
 
 
 class Rules(NamedTuple):
@@ -31,7 +30,7 @@ def _types_of(signature: Signature) -> Types:
     words = dict(word.split("=") for word in signature.quantization.split())
     b = operand_type_named(words["b_type"]) if "b_type" in words else signature.input
     types = Types(signature.input, signature.output, signature.d, signature.output2).stored_as(signature.input, b)
-    return with_operands(types, Scales(*(_SCALES.get(words.get(name, "")) for name in ("scale_a", "scale_b"))))
+    return with_operands(types, Scales(*(SCALES_BY_NAME.get(words.get(name, "")) for name in ("scale_a", "scale_b"))))
 
 
 def _with_transform(instance: GemmInstance, transform: tuple[str, str]) -> GemmInstance | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ckgen.arrays.views import View
 from ckgen.hardware.dtypes import FP4, U4, DType
 from ckgen.ops.weights.packed import PackedWeights, Packing, Parts
+from ckgen.ops.weights.tensors import ceil_div
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.types import MX, Scale, Scales, Types
@@ -36,10 +37,6 @@ def storable_k(types: Types, k: int) -> int:
     return k + k % 2 * (FP4 in (types.a, types.b))
 
 
-def _blocks(extent: int, block: int) -> int:
-    return -(-extent // block)
-
-
 def periods_of(scales: Scales) -> Shape:
     """Columns that share a scale repeat in whole blocks."""
     return (*PERIODS[:2], 3 * scales.b.rows) if scales.b and scales.b.rows > 1 else PERIODS
@@ -50,15 +47,15 @@ def values_shape(shape: Shape, stored: DType, is_a: bool) -> Shape:
     matrices, rows, columns = shape
     if stored.bits > 4:
         return shape
-    return (matrices, rows, columns // 2) if is_a else (matrices, 16 * _blocks(rows, 32), columns)
+    return (matrices, rows, columns // 2) if is_a else (matrices, 16 * ceil_div(rows, 32), columns)
 
 
 def scales_shape(shape: Shape, stored: DType, is_a: bool, scale: Scale) -> Shape:
     matrices, rows, columns = shape
     if is_a:
-        return matrices, rows, _blocks(columns, scale.k)
-    blocks = _blocks(rows, scale.k)
-    return matrices, blocks + -blocks % 4 * (stored == FP4), _blocks(columns, scale.rows)
+        return matrices, rows, ceil_div(columns, scale.k)
+    blocks = ceil_div(rows, scale.k)
+    return matrices, blocks + -blocks % 4 * (stored == FP4), ceil_div(columns, scale.rows)
 
 
 class Factor:
@@ -100,7 +97,7 @@ class Factor:
             )
         elif self._dtype == FP4:
             values = self.values.swapaxes(1, 2) if self._is_a else self.values
-            ones = np.full((1, _blocks(self._k, MX.k), 1), _E8M0_ONE, np.uint8)
+            ones = np.full((1, ceil_div(self._k, MX.k), 1), _E8M0_ONE, np.uint8)
             numbers = dequantised(Parts(values, ones, Packing(FP4, self._k, MX.k)))
             self.numbers = numbers.swapaxes(1, 2) if self._is_a else numbers
         return self
@@ -114,7 +111,7 @@ class Factor:
         scales = np.exp2(generator.integers(-1, 2, shape)).astype(np.float32)
         if self._scale == MX:
             self.scales = scales.astype(E8M0)
-            self.scales[:, _blocks(self._k, MX.k) if self.is_packed else shape[1] :].view(np.uint8)[...] = 255
+            self.scales[:, ceil_div(self._k, MX.k) if self.is_packed else shape[1] :].view(np.uint8)[...] = 255
         else:
             scales *= (generator.uniform(-1, 1, shape) if is_random else generator.choice([-1, 1], shape)).astype(
                 np.float16

@@ -6,9 +6,9 @@ from math import prod
 from typing import NamedTuple
 
 from ckgen.arrays.views import Form
+from ckgen.ops.gemm.shapes import RIGHT_OPERANDS
 
 _MOST_FOLDED_ROWS = 1 << 30  # within the kernels' 32-bit extents
-_RIGHT_OPERANDS = ("b", "b2", "scale_b", "scale_b2")
 
 
 class _Axis(NamedTuple):
@@ -47,7 +47,7 @@ def _can_be_rows(axis: _Axis, forms: Mapping[str, Form], outputs: Collection[str
     keeps_unit_stride = all(
         1 in (axis.strides[name], forms[name].strides[-1], forms[name].shape[-1]) for name in ("a", *outputs)
     )
-    shares_b = not any(axis.strides.get(name) for name in _RIGHT_OPERANDS)
+    shares_b = not any(axis.strides.get(name) for name in RIGHT_OPERANDS)
     return shares_b and keeps_unit_stride and axis.extent <= _MOST_FOLDED_ROWS
 
 
@@ -56,7 +56,7 @@ def batching_of(forms: Mapping[str, Form], outputs: Collection[str]) -> Batching
     output = next(iter(outputs))
     *extents, m, _ = forms[output].shape
     none = _Axis(1, dict.fromkeys(forms, 0))
-    rows = _Axis(m, {name: 0 if name in _RIGHT_OPERANDS else _stride(form, -2) for name, form in forms.items()}, True)
+    rows = _Axis(m, {name: 0 if name in RIGHT_OPERANDS else _stride(form, -2) for name, form in forms.items()}, True)
     axes = [
         _Axis(extent, {name: _stride(form, axis) for name, form in forms.items()})
         for axis, extent in enumerate(extents, -len(extents) - 2)
@@ -71,7 +71,7 @@ def batching_of(forms: Mapping[str, Form], outputs: Collection[str]) -> Batching
 
     def launched(name: str, form: Form) -> Form:
         *_, own_rows, columns = 1, 1, *form.shape
-        height, pitch = (own_rows, _stride(form, -2)) if name in _RIGHT_OPERANDS else (rows.extent, rows.strides[name])
+        height, pitch = (own_rows, _stride(form, -2)) if name in RIGHT_OPERANDS else (rows.extent, rows.strides[name])
         strides = batch.strides[name], pitch, _stride(form, -1)
         return form._replace(shape=(batch.extent, height, columns), strides=strides)
 

@@ -9,6 +9,7 @@ from ckgen.errors import Error, SpecError, Unsupported, either
 from ckgen.hardware.dtypes import FP4, U4
 from ckgen.ops.gemm.shapes import Shape, broadcasts_to
 from ckgen.ops.weights.packed import Packing
+from ckgen.ops.weights.tensors import ceil_div
 from ckgen.spec.epilogue import OPERANDS, Epilogue, parse_epilogue
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, Scale, Scales
 
@@ -49,22 +50,18 @@ class Quantization(NamedTuple):
         return a, b
 
 
-def _blocks(extent: int, block: int) -> int:
-    return -(-extent // block)
-
-
 def _shapes(name: str, rows: int, k: int, is_mx: bool) -> dict[Shape, Scale]:
     """The last two axes of each kind of scale. A scale for all of k is one for every block, with a stride of zero."""
     if is_mx:
-        kinds = [(rows, _blocks(k, MX.k), MX)]
+        kinds = [(rows, ceil_div(k, MX.k), MX)]
     elif name == "scale_a":
-        kinds = [(1, 1, BY_ROW), (rows, 1, BY_ROW), (rows, _blocks(k, BY_ROW.k), BY_ROW)]
+        kinds = [(1, 1, BY_ROW), (rows, 1, BY_ROW), (rows, ceil_div(k, BY_ROW.k), BY_ROW)]
     else:
-        blocks = _blocks(k, BY_ROW.k)
+        blocks = ceil_div(k, BY_ROW.k)
         kinds = [
             (1, 1, BY_BLOCK),
             (rows, 1, BY_ROW),
-            (_blocks(rows, BY_BLOCK.rows), blocks, BY_BLOCK),
+            (ceil_div(rows, BY_BLOCK.rows), blocks, BY_BLOCK),
             (rows, blocks, BY_ROW),
         ]
     shapes: dict[Shape, Scale] = {}

@@ -7,6 +7,7 @@ from ckgen.arrays.views import Form
 from ckgen.errors import Error
 
 Shape = tuple[int, ...]
+RIGHT_OPERANDS = ("b", "b2", "scale_b", "scale_b2")  # the arrays that have none of the product's rows
 
 
 def broadcasts_to(shape: Shape, wanted: Shape) -> bool:
@@ -49,7 +50,7 @@ class Product(NamedTuple):
         """The array of that name, with the axes that a vector leaves out."""
         if not self.columns and name not in ("a", "scale_a"):
             form = _with_axis(form, 0)
-        return form if self.rows or name in ("b", "b2", "scale_b", "scale_b2") else _with_axis(form, 1)
+        return form if self.rows or name in RIGHT_OPERANDS else _with_axis(form, 1)
 
 
 def product_of(a: Form, b: Form) -> Product:

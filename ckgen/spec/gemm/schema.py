@@ -28,7 +28,7 @@ from ckgen.spec.gemm.instance import INDICES
 from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.parts import BLOCK_SCHEDULERS
 from ckgen.spec.gemm.transform import Transform
-from ckgen.spec.gemm.types import BY_BLOCK, MX, U4_SCALES, Scale, Scales, Types
+from ckgen.spec.gemm.types import MX, SCALES_BY_NAME, Scale, Scales, Types
 
 LAYOUTS = ("RRR", "RCR", "CRR", "CCR")
 
@@ -67,7 +67,7 @@ def _types_by_operand(value: dict[str, Any]) -> Iterator[Types]:
             yield Types(dtype, output, d, pick.get("c2")).stored_as(a, b)
 
 
-_SCALES = {"none": None} | {str(each): each for each in (*U4_SCALES, BY_BLOCK, MX)}
+_SCALES = {"none": None} | SCALES_BY_NAME
 
 
 def _scale(text: str) -> Scale | None:

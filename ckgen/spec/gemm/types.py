@@ -25,6 +25,7 @@ class Scale(NamedTuple):
 
 MX, BY_ROW, BY_BLOCK = Scale(1, 32, "e8m0"), Scale(1, 128), Scale(128, 128)
 U4_SCALES = (BY_ROW, Scale(1, 64), Scale(1, 32))
+SCALES_BY_NAME = {str(each): each for each in (*U4_SCALES, BY_BLOCK, MX)}
 
 
 class Scales(NamedTuple):
