@@ -213,6 +213,8 @@ class _File:
         text = CONDITION if any(node.text == CONDITION for node in nodes) else " ".join(node.text for node in nodes)
         # Its terms are kept for the rows among them, which an #if may part with no comma.
         depth = max((each.depth for each in terms), default=0)
+        if depth >= MAX_DEPTH:
+            raise too_deep(self.path, nodes[0].line)
         is_open = any(each.is_open for each in terms)
         return Term(text, tuple(terms), "opaque", is_open, depth + 1)
 

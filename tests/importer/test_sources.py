@@ -97,11 +97,12 @@ def doubling(levels):
         ("a<" * 100, "table.cpp:1: nested more than 64 deep"),
         ("namespace a {" * 100, "table.cpp:1: nested more than 64 deep"),
         ("".join(f"using A{i + 1} = P<A{i}>;" for i in range(100)), "table.cpp:1: nested more than 64 deep"),
+        ("".join(f"using A{i + 1} = A{i} const;" for i in range(100)), "table.cpp:1: nested more than 64 deep"),
         (" " * (files.MAX_FILE_BYTES + 1), "table.cpp:1: larger than 2 MiB"),
         (doubling(40), "the templates expand to more than"),
         (f"template <class T> {table(OF_T)}" + "Table<F16> x;" * 20, "more than 10 rows"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_is_one_line_and_no_spec(tmp_path, monkeypatch, text, words):
     monkeypatch.setattr(sources, "MAX_EXPANSION", 5000)
