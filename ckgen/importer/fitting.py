@@ -27,9 +27,10 @@ class Fit(NamedTuple):
 
 def _type_pin(row: Row) -> str | dict[str, str]:
     d = {name: each.name for name, each in zip(OPERANDS, row.d, strict=False) if each != row.output}
-    if row.output == row.input.default_output and not d:
+    b = {"b": row.narrow_b.name} if row.narrow_b else {}
+    if row.output == row.input.default_output and not (b or d):
         return row.input.name
-    return {"a": row.input.name, "c": row.output.name} | d
+    return {"a": row.input.name} | b | {"c": row.output.name} | d
 
 
 def _instructions(row: Row, target: Target) -> tuple[list[Instruction], list[Instruction]]:

@@ -7,7 +7,9 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
 from ckgen.spec.fields import Grid, Tile
+from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.transform import Transform
+from ckgen.spec.gemm.types import Scales
 from ckgen.spec.reader import Place
 
 # CK's main loops, by how they hide a load: behind one product, behind several, or with a second LDS buffer.
@@ -37,6 +39,7 @@ class Multiply(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Row:
     input: DType
+    narrow_b: DType | None = None  # widened to `input` as it is loaded
     output: DType
     d: tuple[DType, ...] = ()
     accumulator: DType
@@ -67,5 +70,7 @@ def fp8_of(name: str, target: Target) -> DType:
     return DTYPES[{"f8": "f8e4m3", "bf8": "f8e5m2"}[name] + "fnuz" * target.fp8_is_fnuz]
 
 
-def mixed_types(a: DType, b: DType) -> str:
-    return f"A is {a} and B is {b}, and a spec gives them one type."
+def why_unpaired(a: DType, b: DType) -> str | None:
+    if a == b or (b.bits == 8 and compute_type(a, b, Scales()) == a):
+        return None
+    return f"A is {a} and B is {b}. A spec gives them one type, or a B of 8 bits under an A of 16."

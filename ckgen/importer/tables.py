@@ -10,7 +10,7 @@ from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.targets import Target
 from ckgen.importer.device_ops import DEVICE_OPS
 from ckgen.importer.elementwise import OPERATIONS
-from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, mixed_types
+from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, why_unpaired
 from ckgen.importer.sources import Site, Term
 from ckgen.importer.tokens import CONDITION
 from ckgen.spec.epilogue import OPERANDS, parse_epilogue, parse_transform
@@ -103,8 +103,8 @@ class _Arguments:
     @property
     def input(self) -> DType:
         a, b = self.dtype("ADataType"), self.dtype("BDataType")
-        if a != b:
-            raise LeftOut(mixed_types(a, b))
+        if reason := why_unpaired(a, b):
+            raise LeftOut(reason)
         computed = {self.dtype(name) for name in ("ComputeTypeA", "ComputeTypeB") if name in self.terms} - {a}
         if a.name == "f32" and computed == {DTYPES["tf32"]}:
             return computed.pop()
@@ -205,8 +205,10 @@ class _Arguments:
 def _row(term: Term, target: Target) -> Row:
     arguments = _Arguments(term, target)
     dtype, (transform, of_operands), (epilogue, d, changes) = arguments.input, arguments.transform, arguments.ending
+    b = arguments.dtype("BDataType")
     return Row(
         input=dtype,
+        narrow_b=b if b.bits < dtype.bits else None,
         output=arguments.dtype("CDataType"),
         d=d,
         accumulator=arguments.dtype("AccDataType"),

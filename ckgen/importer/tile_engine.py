@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from ckgen.errors import Error, quoted, suggestion
 from ckgen.hardware.dtypes import DTYPES, DType, dtype_named
 from ckgen.hardware.targets import Target
-from ckgen.importer.rows import Entry, Loop, Multiply, Row, fp8_of, mixed_types
+from ckgen.importer.rows import Entry, Loop, Multiply, Row, fp8_of, why_unpaired
 from ckgen.spec.fields import MAX_EXTENT, Grid, Tile
 from ckgen.spec.reader import Place
 
@@ -189,8 +189,8 @@ class Configuration:
     ) -> Entry:
         (a, b, c), target = types, self.target
         multiply = Multiply(target.matrix_instructions[0].kind, *warp_tile)
-        if a != b:
-            return Entry(self.place_of("datatype_b"), mixed_types(a, b))
+        if reason := why_unpaired(a, b):
+            return Entry(self.place_of("datatype_b"), reason)
         if pipeline != "mem" and not pipeline.startswith(("comp", "basic")):
             return Entry(self.place_of("pipeline"), f"pipeline {quoted(pipeline)} is none for plain A and B.")
         if warps.k > 1:
@@ -201,6 +201,7 @@ class Configuration:
             return Entry(self.place_of("warp_tile_m"), f"{target} has no {multiply} for {a}.")
         row = Row(
             input=a,
+            narrow_b=b if b != a else None,
             output=c,
             accumulator=a.sum,
             layout=layout,

@@ -56,6 +56,8 @@ def test_a_row_keeps_its_tile_waves_and_instruction(tmp_path, row):
         (FP8, "gfx942", "gemm_f8e4m3fnuz_bf16_rcr_staged_32x32x32_w1x1_s2_mfma32x32x16"),
         (FP8, "gfx950", "gemm_f8e4m3_bf16_rcr_staged_32x32x32_w1x1_s2_mfma32x32x16"),
         (universal(), "gfx950", "96x64x32_w1x2_s2_mfma32x32x16"),
+        (universal(types="F16, F8, F16, F32"), "gfx942", "gemm_f16_by_f8e4m3fnuz_rcr_staged_96x64x32_w1x2"),
+        (universal(types="BF16, I8, BF16, F32"), "gfx90a", "gemm_bf16_by_i8_rcr_staged_96x64x32_w1x2"),
         (WMMA, "gfx1100", "32x48x32_w2x1_s2_wmma16x16x16"),
         (multiple_d(prefetch=2, tile="128, 64, 64, 32, 8, 8, 32, 32, 2, 1"), "gfx942", "multistage_64x64x32_w1x2"),
         (universal("256, 256, 128, 32, 8, 8, 32, 32, 4, 2", end=", Intrawave, v3"), "gfx942", "w2x2_s1"),
@@ -90,7 +92,9 @@ def test_a_change_is_reported_with_its_reason(tmp_path, row, name, words):
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        (universal(types="F16, F8, F16, F32"), "A is f16 and B is f8e4m3fnuz"),
+        (universal(types="F8, F16, F16, F32"), "A is f8e4m3fnuz and B is f16"),
+        (universal(types="F32, F8, F32, F32"), "A is f32 and B is f8e4m3fnuz"),
+        (universal(types="F16, F8, F16, F32", end=", Intrawave, v1, F8"), "it converts f16 to f8e4m3fnuz"),
         (universal(types="F16, F16, F64, F32"), "f16 products cannot be stored as f64"),
         (universal(types="I32, I32, I32, I32"), "no arithmetic for i32"),
         (universal(types="Mine, F16, F16, F32"), "ADataType 'Mine' is unknown"),
@@ -147,8 +151,9 @@ def test_a_merged_spec_stands_for_the_rows_and_no_more(tmp_path):
     assert (tmp_path / "imported.yaml").read_text().count("op: gemm") < len(wanted) / 4
 
 
-def test_an_imported_fp8_row_passes_on_the_emulator(tmp_path):
-    [instance] = imported(tmp_path, table(FP8)).instances
+@pytest.mark.parametrize("row", [FP8, FP8.replace("F8, F8", "BF16, I8").replace("v1, F8", "v1")], ids=["fp8", "i8 B"])
+def test_an_imported_row_passes_on_the_emulator(tmp_path, row):
+    [instance] = imported(tmp_path, table(row)).instances
     assert failures_of(instance, open_device("emu:gfx942")) == []
 
 

@@ -43,6 +43,13 @@ def test_each_generation_of_the_format_gives_its_types_and_layout(tmp_path):
         ]
 
 
+def test_b_may_be_narrower_than_a_and_not_the_reverse(tmp_path):
+    types = {"datatype_a": ["fp16", "fp8"], "datatype_b": ["fp8", "fp16"], "datatype_c": ["fp16"]}
+    found = from_json(tmp_path, config(problem=types))
+    pairs = [(str(each.types.a), str(each.types.b)) for each in found.instances]
+    assert sorted(pairs) == [("f16", "f16"), ("f16", "f8e4m3fnuz"), ("f8e4m3fnuz", "f8e4m3fnuz")]
+
+
 def test_every_combination_is_taken_as_it_is_or_counted_with_a_reason(tmp_path):
     sides = {"min": 32, "max": 256, "step": 32, "exclude": [128, 160, 192, 224]}
     text = config(tile_m=sides, tile_k=[32, 128], warp_k=[1, 2], warp_tile_n=[32, 4], warp_tile_k=[8, 16])
