@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -39,9 +39,12 @@ def _problem(dtypes: list[str] | None, layouts: list[str] | None, target: "Targe
 
 
 def _report(result: "Import", target: "Target") -> None:
+    from ckgen.importer.importing import Outcome
+
     lines: Counter[str] = Counter()
     totals: Counter[str] = Counter()
-    for verdict, count in result.verdicts.items():
+    # Most rows of a table are merged. Those that need a look come last, where a terminal still shows them.
+    for verdict, count in sorted(result.verdicts.items(), key=lambda item: get_args(Outcome).index(item[0].outcome)):
         totals[verdict.outcome] += count
         totals["faithful"] += count * verdict.is_faithful
         if verdict.outcome != "taken":

@@ -130,6 +130,12 @@ def test_rows_that_differ_in_what_ckgen_derives_are_merged(tmp_path):
     assert result.stdout.count("op: gemm") == 1
 
 
+def test_the_rows_that_need_a_look_are_listed_last(tmp_path):
+    rows = universal(types="F8, F16, F16, F32"), WMMA, universal(), universal()
+    lines = run_import(tmp_path, table(*rows)).stderr.splitlines()
+    assert [line.split(": ")[1] for line in lines[:-1]] == ["merged", "changed", "left out"]
+
+
 def test_operations_become_epilogues_with_their_operands_types(tmp_path):
     [instance] = imported(tmp_path, table(multiple_d("AddAddFastGelu", "F32, F16"))).instances
     assert instance.epilogue.text == "gelu_tanh(acc + d0 + d1)" and list(map(str, instance.types.d)) == ["f32", "f16"]
