@@ -78,7 +78,7 @@ def checkup(
     jobs: Processes = None,
     json: Json = False,
 ) -> None:
-    """Verify, time and soak a GPU in ten minutes, and write one file to send to ckgen's maintainers."""
+    """Verify, time and soak a GPU. It takes ten minutes, and writes one file to send to ckgen's maintainers."""
     from ckgen.checkup.findings import Findings
     from ckgen.checkup.stages import Checkup, Settings
     from ckgen.runtime.registry import open_device

@@ -19,11 +19,14 @@ def _finding(name: str, look: Callable[[], object]) -> dict[str, Any]:
 
 
 def _devices() -> list[dict[str, Any]]:
+    from ckgen.compile.build import host_compiler
     from ckgen.runtime.registry import DEFAULT_EMULATOR, RUNTIMES, gpu_names, open_device, why_missing
 
     def summary(name: str) -> str:
         if name != DEFAULT_EMULATOR and (cause := why_missing(name)):
             raise Error(cause)
+        if name == DEFAULT_EMULATOR:
+            host_compiler()
         device = open_device(name)
         parts = [device.model, str(device.target)]
         if properties := device.properties():

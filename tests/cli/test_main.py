@@ -31,6 +31,10 @@ def test_what_the_terminal_cannot_show_is_escaped(tmp_path):
     assert run.returncode == 0 and "gr\\xf6\\xdfe" in run.stdout
 
 
+def test_the_list_of_commands_cuts_no_sentence_short():
+    assert "..." not in ckgen_command("-h").stdout.partition("Commands:")[2]
+
+
 def test_short_help_and_the_version_are_there():
     assert "Commands:" in ckgen_command("-h").stdout and "--target" in ckgen_command("list", "-h").stdout
     assert re.fullmatch(r"ckgen \d+\.\d+\S*\n", ckgen_command("--version").stdout)

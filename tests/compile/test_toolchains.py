@@ -103,7 +103,8 @@ def test_with_no_compiler_the_message_says_what_to_install(bare):
     doctor = ckgen_command("doctor", "--json")
     findings = json.loads(doctor.stdout)["compilers"]
     assert doctor.returncode == 0 and len(findings) == len(TARGETS) + 1
-    assert all(not each["found"] and "pip install" in each["detail"] for each in findings)
+    emulator = json.loads(doctor.stdout)["devices"][-1]
+    assert all(not each["found"] and "pip install" in each["detail"] for each in [*findings, emulator])
 
 
 @pytest.mark.parametrize(
