@@ -21,6 +21,10 @@ from ckgen.spec.remedies import Derive, Refusal
 
 MAX_FILE_COMBINATIONS = 20_000
 _REASONS_SHOWN = 12
+_OTHER_INPUTS = {
+    **dict.fromkeys((".cpp", ".hpp"), "If this is a table of CK's, `ckgen import` makes a spec of it."),
+    **dict.fromkeys((".log", ".csv", ".gz"), "If this is a log or a table of problems, give it to `ckgen tune`."),
+}
 
 
 @dataclass
@@ -133,6 +137,15 @@ def _specs_in(file: Path) -> list[_Spec]:
     return specs
 
 
+def _specs_or_advice(file: Path) -> list[_Spec]:
+    try:
+        return _specs_in(file)
+    except SpecError as error:
+        if advice := _OTHER_INPUTS.get(file.suffix.lower()):
+            raise SpecError(f"{error}\n{advice}") from None
+        raise
+
+
 def _for_other_targets(spec: _Spec, wanted: Sequence[Target]) -> str:
     own, addable = ([each for each in targets if spec.is_legal_on([each])] for targets in (spec.targets, wanted))
     remedy = f"Ask for {either(own)}" + (f", or add {either(addable)} here" if addable else "")
@@ -147,7 +160,7 @@ def _catalogue_of(outcomes: Sequence[Instance | Refusal]) -> Catalogue:
 def load_catalogue(paths: Sequence[Path] | None = None, targets: Sequence[Target] | None = None) -> Catalogue:
     """The instances of `paths`, by default the shipped specs, for `targets`, by default all."""
     wanted = targets or list(TARGETS.values())
-    specs = [spec for file in spec_files(paths or [SHIPPED_SPECS]) for spec in _specs_in(file)]
+    specs = [spec for file in spec_files(paths or [SHIPPED_SPECS]) for spec in _specs_or_advice(file)]
     outcomes = [outcome for spec in specs for outcome in _expand(spec, wanted)]
     catalogue = _catalogue_of(outcomes)
     if not catalogue.instances:

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.support import CKGEN, ckgen_command, environment, run_program
+from tests.support import CKGEN, ROOT, ckgen_command, environment, run_program, write_spec
 
 
 def schema_into(output):
@@ -33,6 +33,14 @@ def test_what_the_terminal_cannot_show_is_escaped(tmp_path):
 
 def test_the_list_of_commands_cuts_no_sentence_short():
     assert "..." not in ckgen_command("-h").stdout.partition("Commands:")[2]
+
+
+def test_another_commands_input_in_place_of_a_spec_names_that_command(tmp_path):
+    (log := tmp_path / "calls.log").write_text("./rocblas-bench -f gemm -m 8 -n 8 -k 8\n")
+    for file, command in (ROOT / "examples/ck/table.cpp", "`ckgen import`"), (log, "`ckgen tune`"):
+        run = ckgen_command("list", file)
+        assert run.returncode == 2 and command in run.stderr
+    assert ckgen_command("list", write_spec(tmp_path, "spec.log")).returncode == 0
 
 
 def test_short_help_and_the_version_are_there():
