@@ -21,7 +21,7 @@ def too_many_instances(count: int) -> Error:
     return Error(f"{count:,} instances are more than one spec can hold. Import fewer rows at a time.")
 
 
-def _merged(documents: list[Lists], key: str) -> list[Lists]:
+def merged(documents: list[Lists], key: str) -> list[Lists]:
     """Those that differ in `key` alone become one."""
     groups: dict[str, list[Lists]] = defaultdict(list)
     for document in documents:
@@ -45,7 +45,7 @@ def _text(document: Lists, target: Target) -> str:
 def spec_of(combinations: Sequence[Pins], target: Target) -> str:
     documents = [{key: [value] for key, value in pins.items()} for pins in combinations]
     for key in _MERGED_KEYS:
-        documents = _merged(documents, key)
+        documents = merged(documents, key)
     text = "---\n".join(_text(document, target) for document in documents)
     if len(text) > MAX_BYTES or sum(isinstance(event, yaml.NodeEvent) for event in yaml.parse(text)) > MAX_VALUES:
         raise too_many_instances(len(combinations))

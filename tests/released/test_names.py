@@ -9,12 +9,18 @@ import pytest
 import ckgen
 from ckgen.dispatch import catalogues
 from ckgen.dispatch.operation import parts_of
-from ckgen.files import SHIPPED_SPECS
+from ckgen.files import RELEASED_SPECS, SHIPPED_SPECS
 from ckgen.hardware.dtypes import DTYPES
+from ckgen.spec.catalogue import load_catalogue
 
 # A line stands for the product of its words, each of which lists its alternatives.
-LINES = Path(__file__).with_name("names-0.1.0.txt").read_text().splitlines()
-RELEASED = [words for line in LINES for words in product(*(word.split(",") for word in line.split()))]
+RELEASES = {
+    path.stem.removeprefix("names-"): [
+        words for line in path.read_text().splitlines() for words in product(*(each.split(",") for each in line.split()))
+    ]
+    for path in Path(__file__).parent.glob("names-*.txt")
+}
+RELEASED = RELEASES["0.1.0"]
 STAGED = "gemm_f16_rcr_staged_64x64x64_w2x2_s2_mfma16x16x16_gfx942"
 A, B = np.ones((16, 32), np.float16), np.ones((24, 32), np.float16).T
 
@@ -31,6 +37,11 @@ def operation(words, **options):
 
 def test_the_list_is_whole():
     assert len(set(RELEASED)) == 695
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED_SPECS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_releases_pins_give_its_names(path):
+    assert {each.name for each in load_catalogue([path]).instances} == set(map("_".join, RELEASES[path.stem]))
 
 
 @pytest.mark.parametrize("is_retired", [False, True])
