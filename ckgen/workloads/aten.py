@@ -48,15 +48,15 @@ _ABSENT = _Argument((), (), "", "")
 def read(operator: Operator) -> Call:
     if operator.name not in OPERATORS:
         raise NotTunable(f"ckgen does not read {quoted(operator.name)}, and it calls no product that ckgen reads.")
-    sizes, strides, types, values = json.loads(operator.inputs)
-    if not sizes or not types:
-        raise NotTunable("The operator has no shapes. Profile with record_shapes=True.")
     order_of_b = "C" if operator.is_in_linear else "R"
     fields = Fields([("op", operator.name), ("default_order_b", order_of_b), ("weights", "b")])
     try:
+        sizes, strides, types, values = json.loads(operator.inputs)
+        if not sizes or not types:
+            raise NotTunable("The operator has no shapes. Profile with record_shapes=True.")
         arguments = [_argument(*each) for each in zip_longest(sizes, strides or [], types, values or [])]
         return Call.of(OPERATORS[operator.name](fields, arguments), fields)
-    except (TypeError, ValueError, IndexError):
+    except (TypeError, ValueError, IndexError, RecursionError):
         raise Error(f"The arguments of {operator.name} are not those that ckgen knows.") from None
 
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ckgen import Error
-from ckgen.workloads import files, read_workload, trace, trace_events
+from ckgen.workloads import aten, files, read_workload, trace, trace_events
 
 NONE = ([], [], "", "")
 
@@ -140,6 +140,11 @@ def test_a_bad_trace_is_refused(read, monkeypatch, text, message):
     monkeypatch.setattr(trace, "MAX_OPERATORS", 2)
     with pytest.raises(Error, match=message):
         read(text)
+
+
+def test_arguments_nested_too_deep_are_a_bad_operator():
+    with pytest.raises(Error, match="not those that ckgen knows"):
+        aten.read(aten.Operator("aten::mm", "[" * 100_000 + "]" * 100_000))
 
 
 ODD = st.sampled_from([None, "", "x", -1, 1.5, [], [0], [-3, 2**70], [[1]], {"a": 1}, "Scalar", "TensorList", "nan"])
