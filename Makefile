@@ -28,5 +28,5 @@ $(BIN)/pip:
 
 # Marks that the extra after the dash is installed.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@
