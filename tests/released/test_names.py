@@ -16,7 +16,9 @@ from ckgen.spec.catalogue import load_catalogue
 # A line stands for the product of its words, each of which lists its alternatives.
 RELEASES = {
     path.stem.removeprefix("names-"): [
-        words for line in path.read_text().splitlines() for words in product(*(each.split(",") for each in line.split()))
+        words
+        for line in path.read_text().splitlines()
+        for words in product(*(each.split(",") for each in line.split()))
     ]
     for path in Path(__file__).parent.glob("names-*.txt")
 }
