@@ -42,7 +42,7 @@ def engine_type(name: object, target: Target) -> DType:
 def _size(value: object) -> int:
     if type(value) is not int or not 1 <= value <= MAX_EXTENT:
         raise Error(
-            f"{quoted(value)} is not a whole number from 1 to {MAX_EXTENT:,}. Write one in plain digits, with no quotes."
+            f"{quoted(value)} is not a whole number from 1 to {MAX_EXTENT:,}. Write one, with no quotes or point."
         )
     return value
 
