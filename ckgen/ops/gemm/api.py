@@ -18,9 +18,10 @@ from ckgen.dispatch.operation import Operation
 from ckgen.dispatch.warm import WarmCalls
 from ckgen.errors import Error
 from ckgen.ops.gemm.background import BackgroundChooser
+from ckgen.ops.gemm.dispatch import dispatch_gemm
 from ckgen.ops.gemm.loop import Loop
 from ckgen.ops.gemm.outputs import names_of
-from ckgen.ops.gemm.request import GemmRequest, check_options, dispatch_gemm
+from ckgen.ops.gemm.request import GemmRequest, check_options
 from ckgen.ops.gemm.scales import Quantization
 from ckgen.ops.gemm.weights import ScaleArrays, unpacked
 

@@ -29,7 +29,7 @@ def _is_made_for(instance: GemmInstance, types: Types) -> bool:
     return (own.a.bits, own.b.bits, any(own.scales)) == (types.a.bits, types.b.bits, any(types.scales))
 
 
-def with_operands(listed: Sequence[GemmInstance], types: Types) -> dict[str, GemmInstance]:
+def main_loops_for(listed: Sequence[GemmInstance], types: Types) -> dict[str, GemmInstance]:
     """By name, with the call's stored types and scales.
 
     Those that were made for operands of these widths keep their names. For a pipeline and layout that has none of
@@ -76,4 +76,4 @@ def with_endings(main_loops: Mapping[str, GemmInstance], types: Types, epilogue:
 
 @lru_cache(maxsize=256)
 def gemm_candidates(source: Source, device: Device, types: Types, epilogue: Epilogue) -> Candidates:
-    return with_endings(with_operands(instances_of_type(source, device, types.input), types), types, epilogue)
+    return with_endings(main_loops_for(instances_of_type(source, device, types.input), types), types, epilogue)

@@ -11,16 +11,10 @@ from ckgen.arrays.views import HOST, Form, View, overlap
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot, Values
 from ckgen.errors import Error, Unsupported
-from ckgen.ops.gemm.request import (
-    GemmRequest,
-    call_of,
-    checked_product,
-    device_of,
-    layout_of,
-    require_broadcast,
-    unit_axes,
-)
+from ckgen.ops.gemm.dispatch import call_of, layout_of
+from ckgen.ops.gemm.request import GemmRequest, device_of, require_broadcast, unit_axes
 from ckgen.ops.gemm.shapes import product_of
+from ckgen.ops.gemm.signature import checked_product
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.request import require_whole_k
 from ckgen.runtime.abi import struct

@@ -7,8 +7,10 @@ from ckgen.arrays.views import HOST, Form
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot
 from ckgen.errors import Error, Unsupported
-from ckgen.ops.gemm.request import GemmRequest, call_of, checked_product, device_of, kind_of_call
+from ckgen.ops.gemm.dispatch import call_of, kind_of_call
+from ckgen.ops.gemm.request import GemmRequest, device_of
 from ckgen.ops.gemm.shapes import Product, broadcasts_to
+from ckgen.ops.gemm.signature import checked_product
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.indices import NAMES, HostDispatch, require_indices
 from ckgen.runtime.abi import struct

@@ -12,7 +12,8 @@ from ckgen.dispatch.builds import BUILDS
 from ckgen.dispatch.catalogues import source_of
 from ckgen.errors import Error
 from ckgen.ops.gemm.api import caller_for_models
-from ckgen.ops.gemm.request import GemmRequest, dispatch_gemm
+from ckgen.ops.gemm.dispatch import dispatch_gemm
+from ckgen.ops.gemm.request import GemmRequest
 from ckgen.runtime.device import ALIGNMENT
 from ckgen.torch.backend.fusion import Fusion
 from ckgen.torch.backend.nodes import Size, fake
