@@ -1,6 +1,6 @@
 """Decides what a call computes: its types, its transform, its epilogue, and which part applies its scales."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from ckgen.arrays.views import Form, array_names
 from ckgen.dispatch.catalogues import instances_from, instances_named
@@ -14,10 +14,13 @@ from ckgen.ops.gemm.scales import scales_of, suit_epilogue, with_scales
 from ckgen.ops.gemm.shapes import Product
 from ckgen.runtime.device import Device
 from ckgen.spec.epilogue import IDENTITY, OPERANDS, Epilogue, parse_epilogue
+from ckgen.spec.gemm.grouped import grouped
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.operands import compute_type
 from ckgen.spec.gemm.transform import Transform
 from ckgen.spec.gemm.types import MX, Scales, Types
+
+Grouping = tuple[str, str] | None  # a grouped call's `groups` and `index`, as a spec has them
 
 
 def _stored_types(request: GemmRequest, device: Device) -> tuple[DType, DType]:
@@ -60,12 +63,20 @@ def input_type(request: GemmRequest, device: Device, with_groups: bool = False) 
     return DTYPES["tf32"] if request.tf32 else dtype
 
 
-def _transform(request: GemmRequest, device: Device) -> Transform:
+def _named_by_impl(request: GemmRequest, instances: Sequence[GemmInstance], grouping: Grouping) -> list[GemmInstance]:
+    """All of them if `impl` names none. A grouped call knows a dense instance by the name of its grouped form."""
+    named = [each for each in instances if each.name == request.impl]
+    if grouping and request.source and request.impl and not named:
+        named = [each for each in instances if (form := grouped(each, *grouping)) and form.name == request.impl]
+    return named or list(instances)
+
+
+def _transform(request: GemmRequest, device: Device, grouping: Grouping) -> Transform:
     """The specs' own, where they leave no doubt. Instances of every type count, since no argument confirms it."""
     if not request.source:
         return Transform()
     listed = [each for each in instances_from(request.source, device.target) if isinstance(each, GemmInstance)]
-    offered = {each.types.transform for each in [each for each in listed if each.name == request.impl] or listed}
+    offered = {each.types.transform for each in _named_by_impl(request, listed, grouping)}
     if len(offered) > 1 and Transform() not in offered:
         raise Error(
             f"The specs have several transforms: {'; '.join(sorted(map(str, offered)))}. "
@@ -74,13 +85,14 @@ def _transform(request: GemmRequest, device: Device) -> Transform:
     return offered.pop() if len(offered) == 1 else Transform()
 
 
-def _epilogue(request: GemmRequest, instances: Iterable[GemmInstance]) -> Epilogue:
+def _epilogue(request: GemmRequest, instances: Sequence[GemmInstance]) -> Epilogue:
+    """`instances` are those that may run the call."""
     count, products = len(request.d), 2 if request.b2 else 1
     if request.epilogue is None and not (request.source or request.impl):
         epilogue = IDENTITY
     elif request.epilogue is None:
         # The specs' own epilogue, where they leave no doubt.
-        offered = {each.epilogue for each in instances if request.impl in (None, each.name)}
+        offered = {each.epilogue for each in instances if request.source or each.name == request.impl}
         fitting = {each for each in offered if (each.operand_count, each.products) == (count, products)} or offered
         if len(fitting) > 1 and IDENTITY not in fitting:
             raise Error(
@@ -107,7 +119,7 @@ def _epilogue(request: GemmRequest, instances: Iterable[GemmInstance]) -> Epilog
     return epilogue
 
 
-def _scaling_epilogue(request: GemmRequest, epilogue: Epilogue, listed: Sequence[GemmInstance]) -> Epilogue | None:
+def _scaling_epilogue(request: GemmRequest, epilogue: Epilogue, usable: Sequence[GemmInstance]) -> Epilogue | None:
     """One that applies the scales, so that any main loop serves. None if the main loop must apply them."""
     given, (a, b) = request.quantization, request.factors
     # The epilogue would scale beta's C too, and would read scales where there is no product.
@@ -116,7 +128,6 @@ def _scaling_epilogue(request: GemmRequest, epilogue: Epilogue, listed: Sequence
     if not suit_epilogue(given.forms, b, has_index=bool(request.gather or request.scatter)):
         return None
     scaled = with_scales(epilogue, list(given.forms))
-    usable = [each for each in listed if each.name == request.impl] or listed
     return (
         scaled if any(not any(each.types.scales) and each.epilogue in (IDENTITY, scaled) for each in usable) else None
     )
@@ -127,20 +138,22 @@ def checked_product(
     device: Device,
     product: Product,
     require_operand: Callable[[Form, str, Form], None],
-    with_groups: bool = False,
+    grouping: Grouping = None,
 ) -> tuple[Types, Epilogue, dict[str, Form]]:
     """The forms are by name, the outputs first. `require_operand` takes a D operand, its name and c."""
-    dtype, d = input_type(request, device, with_groups), dict(zip(OPERANDS, request.d, strict=False))
+    dtype, d = input_type(request, device, bool(grouping)), dict(zip(OPERANDS, request.d, strict=False))
     if request.b2:
         require_like_b(request.b2, request.b)
     (a, b), scales = _stored_types(request, device), request.quantization.forms
     if dtype.name == "tf32":  # which arrays call f32
         a = b = dtype
-    transform, listed = _transform(request, device), instances_of_type(request.source, device, dtype, with_groups)
+    transform = _transform(request, device, grouping)
     if any(transform) and (scales or a != b):
         what = "scales" if scales else f"an a of {a} with a b of {b}"
         raise Unsupported(f"The specs' transform {transform} does not go with {what}. Give specs that have none.")
-    epilogue = _epilogue(request, (each for each in listed if each.types.transform == transform))
+    listed = instances_of_type(request.source, device, dtype, bool(grouping))
+    usable = _named_by_impl(request, [each for each in listed if each.types.transform == transform], grouping)
+    epilogue = _epilogue(request, usable)
     outputs = output_forms(
         request.c, request.out_dtype, epilogue, product, request.a.place, a, device.target, bool(scales)
     )
@@ -155,7 +168,7 @@ def checked_product(
         in_main_loop = scales_of(
             request.quantization, *request.factors, product.batch_of_scales(next(iter(outputs.values())))
         )
-        if scaled := _scaling_epilogue(request, epilogue, listed):
+        if scaled := _scaling_epilogue(request, epilogue, usable):
             types, epilogue = types._replace(d=(DTYPES["f32"],) * len(scales) + types.d), scaled
         else:
             types = types._replace(scales=in_main_loop)

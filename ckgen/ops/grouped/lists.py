@@ -41,7 +41,7 @@ def checked_problem(request: GemmRequest) -> Checked:
         if len(shape := getattr(request, name).shape) != 2:
             raise Error(f"{name} has shape {shape}. Give each array of the list two axes.")
     product = product_of(request.a, request.b)
-    checked = Checked(device, *checked_product(request, device, product, require_broadcast, with_groups=True))
+    checked = Checked(device, *checked_product(request, device, product, require_broadcast, ("list", "none")))
     if (types := checked.types).a != types.b:
         raise Unsupported(f"a is {types.a} and b is {types.b}, and a list of problems takes one type. Convert b.")
     name, form = next(iter(checked.forms.items()))

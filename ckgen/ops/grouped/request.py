@@ -111,8 +111,9 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
             raise Error(f"{name} has shape {form.shape}. Give it two axes, or three with the groups first.")
     product = _GroupedProduct((sizes.groups,) if sizes.axis == "k" else (), (sizes.rows_of_c,), (sizes.n,))
     product.groups = sizes.groups
+    index = INDICES[("gather" in indices) + 2 * ("scatter" in indices)]
     types, epilogue, forms = checked_product(
-        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), with_groups=True
+        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), (sizes.axis, index)
     )
     if sizes.axis == "k" and any(types.scales):
         raise Unsupported(
@@ -129,7 +130,6 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
         records[name].limit = limits[name]
         slots.append(Slot(name, form, (records[name],)))
 
-    index = INDICES[("gather" in indices) + 2 * ("scatter" in indices)]
     candidates_in = partial(
         grouped_candidates, device=device, types=types, epilogue=epilogue, groups=sizes.axis, index=index
     )

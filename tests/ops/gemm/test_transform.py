@@ -1,5 +1,8 @@
 """Element-wise operations on A and B: in a spec, and which calls get them."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -71,6 +74,41 @@ def test_a_grouped_call_gets_a_form_with_the_transform(tmp_path):
     specs, ends = write_spec(tmp_path, transform=TRANSFORM), np.int32([5, 19])
     result = ckgen.grouped_gemm(A, np.broadcast_to(B, (2, 19, 19)), ends, specs=specs, device=DEVICE)
     np.testing.assert_array_equal(result, EXPECTED)
+
+
+def test_the_name_that_a_grouped_call_refuses_gives_its_transform_as_impl(tmp_path):
+    operands = A, np.broadcast_to(B, (2, 19, 19)), np.int32([5, 19])
+    keywords = {"specs": write_spec(tmp_path, transform=f"[none, {TRANSFORM}]"), "device": DEVICE}
+    [(name, reason)] = ckgen.GroupedGemm(*operands, **keywords).refusals().items()
+    assert "Name it as impl" in reason
+    np.testing.assert_array_equal(ckgen.grouped_gemm(*operands, impl=name, **keywords), EXPECTED)
+
+
+@pytest.mark.parametrize("form", ["grouped", "scaled"])
+def test_the_name_of_a_derived_form_keeps_the_epilogue_of_its_spec(tmp_path, form):
+    a, b = np.ones((8, 256), np.float16), np.ones((2, 8, 256), np.float16).swapaxes(1, 2)
+    keywords = {"specs": write_spec(tmp_path, epilogue="relu(acc)"), "device": DEVICE}
+    if form == "grouped":
+        plan = partial(ckgen.GroupedGemm, a, b, np.int32([3, 8]), **keywords)
+    else:
+        plan = partial(ckgen.Gemm, a, b[0], scale_a=np.ones((8, 2), np.float32), **keywords)
+    [name] = plan().list_impls()
+    assert "_relu_" in name and plan(impl=name).explain() == f"{name} was asked for by name."
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"pipeline": "skinny", "layout": "CRC"}, {"layout": "CRC", "scheduler": "persistent"}],
+    ids=["skinny", "staged"],
+)
+def test_poles_in_both_operands_meet_no_padding_at_any_size_split_or_order_of_c(tmp_path, fields):
+    specs = write_spec(tmp_path, transform='{a: "2 / a", b: "4 / abs(b) - 1"}', **fields)
+    random = np.random.default_rng(1)
+    for k, split_k, order in product((1, 8, 33, 100), (1, 3), "CF"):
+        m, n = random.choice([1, 2, 17, 33], 2)
+        a, b = (random.choice(np.float16([-2, -1, 1, 2]), (k, side)) for side in (m, n))
+        c = ckgen.gemm(a.T, b, np.empty((m, n), np.float16, order), split_k=split_k, specs=specs, device=DEVICE)
+        np.testing.assert_array_equal(c, (2 / a.T) @ (4 / abs(b) - 1))
 
 
 def test_a_call_gets_a_transform_only_where_there_is_no_doubt(tmp_path):
