@@ -57,6 +57,7 @@ def _hip() -> Any:
 
 
 def _failure(function: str, status: Any) -> DeviceError:
+    _hip().hipGetLastError()  # from ROCm 7 it stays until it is read, and PyTorch would take it for its own
     return DeviceError(f"{function} failed: {status.name}.{_REMEDIES.get(status.name, '')}")
 
 

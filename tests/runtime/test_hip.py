@@ -225,6 +225,15 @@ def test_an_error_code_names_the_call_and_the_status(process, action, message):
     assert process.call(failure_of, action).startswith(message)
 
 
+def last_error_after(action):
+    failure_of(action)
+    return hip.hipGetLastError()[0].name
+
+
+def test_an_error_that_was_raised_is_not_left_for_pytorchs_next_check(process):
+    assert process.call(last_error_after, "allocate") == "hipSuccess"
+
+
 def fault():
     device = device_of("gfx942")
     buffer = device.allocate(16)

@@ -252,7 +252,7 @@ int hipMalloc(char** address, size_t size) {
   const Lock lock(mutex);
   if (would_break_capture()) return kStreamCaptureUnsupported;
   *address = nullptr;
-  if (size > free_bytes()) return kOutOfMemory;
+  if (size > free_bytes()) return last_error = kOutOfMemory;
   if (size == 0) return kSuccess;
   *address = static_cast<char*>(mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::memset(*address, 0xff, size);
