@@ -19,14 +19,15 @@ extern "C" {
       ckgen_handle handle, ckgen_side side, ckgen_fill uplo, ckgen_operation trans, ckgen_diagonal diag, Int m, Int n, \
       const T* alpha, const T* const A[], Int lda, T* const B[], Int ldb, Int batch) {                                 \
     const Operand a{A, type, lda, 1}, b{B, type, ldb, 1};                                                              \
-    return TrsmRequest{handle, side, uplo, trans, diag, m, n, batch, alpha, a, b, true}.run(#trsm "_batched");         \
+    const TrsmRequest request{handle, side, uplo, trans, diag, m, n, batch, alpha, a, b, true};                        \
+    return request.run(#trsm "_batched", kSame<Int, ckgen_int>);                                                       \
   }                                                                                                                    \
   ckgen_status ckgen_##trsm##_strided_batched##suffix(                                                                 \
       ckgen_handle handle, ckgen_side side, ckgen_fill uplo, ckgen_operation trans, ckgen_diagonal diag, Int m, Int n, \
       const T* alpha, const T* A, Int lda, ckgen_stride stride_a, T* B, Int ldb, ckgen_stride stride_b, Int batch) {   \
     const Operand a{A, type, lda, stride_a}, b{B, type, ldb, stride_b};                                                \
     const TrsmRequest request{handle, side, uplo, trans, diag, m, n, batch, alpha, a, b, false};                       \
-    return request.run(#trsm "_strided_batched");                                                                      \
+    return request.run(#trsm "_strided_batched", kSame<Int, ckgen_int>);                                               \
   }
 
 CKGEN_TYPED_TRSM(strsm, float, ckgen_datatype_f32_r, , ckgen_int)
@@ -48,7 +49,7 @@ ckgen_status ckgen_trsm_batched_ex(ckgen_handle handle, ckgen_side side, ckgen_f
                                    ckgen_int invA_size, ckgen_datatype type) {
   const Operand a{A, type, lda, 1}, b{B, type, ldb, 1};
   const TrsmRequest request{handle, side, uplo, trans, diag, m, n, batch, alpha, a, b, true, invA, invA_size, 1};
-  return request.run("trsm_batched_ex");
+  return request.run("trsm_batched_ex", true);
 }
 
 ckgen_status ckgen_trsm_strided_batched_ex(ckgen_handle handle, ckgen_side side, ckgen_fill uplo, ckgen_operation trans,

@@ -19,9 +19,11 @@ struct TrsmRequest {
   const void* inverses;
   i64 inverses_size, inverses_stride;
 
-  ckgen_status run(const char* function) const {
+  // The functions of 0.1.0 check in an order of their own, and keep their statuses. The others follow rocBLAS.
+  ckgen_status run(const char* function, bool is_of_first_release = false) const {
     if (!handle) return ckgen_status_invalid_handle;
     if (handle->logs()) log(function);
+    if (!is_of_first_release) CKGEN_TRY(check_shapes());
     if (m == 0 || n == 0 || batch == 0) return handle->nothing_to_do();
     CKGEN_TRY(check());
 
@@ -47,12 +49,20 @@ struct TrsmRequest {
     return alpha && b.is_usable() && has_inverses && (is_zero(scalar()) || a.is_usable());
   }
 
+  bool has_valid_enums() const {
+    return side_letter() != '?' && uplo_letter() != '?' && letter_of(trans) != '?' && diag_letter() != '?';
+  }
+  bool has_valid_sizes() const { return m >= 0 && n >= 0 && batch >= 0 && a.ld >= k() && b.ld >= m; }
+
+  ckgen_status check_shapes() const {
+    if (!has_valid_enums()) return ckgen_status_invalid_value;
+    return has_valid_sizes() ? ckgen_status_success : ckgen_status_invalid_size;
+  }
+
   ckgen_status check() const {
-    if (uplo_letter() == '?') return ckgen_status_not_implemented;
-    if (side_letter() == '?' || letter_of(trans) == '?' || diag_letter() == '?') return ckgen_status_invalid_value;
+    if (!has_valid_enums()) return uplo_letter() == '?' ? ckgen_status_not_implemented : ckgen_status_invalid_value;
     if (!handle->is_querying && !has_what_it_reads()) return ckgen_status_invalid_pointer;
-    if (m < 0 || n < 0 || batch < 0 || a.ld < k() || b.ld < m) return ckgen_status_invalid_size;
-    if (is_past_32_bits(m, n, batch)) return ckgen_status_invalid_size;
+    if (!has_valid_sizes() || is_past_32_bits(m, n, batch)) return ckgen_status_invalid_size;
     if (!has_pointers && b.overlaps_itself(batch, m, n)) return ckgen_status_invalid_size;
     const bool is_known = a.type == ckgen_datatype_f32_r || a.type == ckgen_datatype_f64_r;
     return is_known ? ckgen_status_success : ckgen_status_not_implemented;

@@ -116,6 +116,26 @@ def test_checks_come_in_order_and_leave_b(on_stand_in, changes, status):
     np.testing.assert_array_equal(result, b)
 
 
+@pytest.mark.parametrize(
+    ("changes", "status", "of_first_release"),
+    [
+        ({"uplo": 143}, "invalid_value", "not_implemented"),
+        ({"diag": 143, "m": 0}, "invalid_value", "success"),
+        ({"m": 0, "n": -1}, "invalid_size", "success"),
+        ({"lda": 36, "alpha": None, "a": None, "b": None}, "invalid_size", "invalid_pointer"),
+        ({"n": 0, "alpha": None, "a": None, "b": None}, "success", "success"),
+        ({"b": None}, "invalid_pointer", "invalid_pointer"),
+    ],
+    ids=str,
+)
+def test_later_functions_check_in_the_order_of_rocblas(on_stand_in, changes, status, of_first_release):
+    later = "strsm", "strsm_batched_64", "strsm_strided_batched_64", "trsm_ex", "trsm_strided_batched_ex"
+    expected = dict.fromkeys(later, status) | dict.fromkeys(
+        ("strsm_batched", "strsm_strided_batched"), of_first_release
+    )
+    assert {each: on_stand_in(solve, each, *system()[:2], "LLNN", changes)[0] for each in expected} == expected
+
+
 def test_overlapping_right_hand_sides_are_refused(on_stand_in):
     assert on_stand_in(solve, "strsm_strided_batched", *system()[:2], "LLNN", {"stride_b": 0})[0] == "invalid_size"
 
