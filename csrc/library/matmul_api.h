@@ -5,16 +5,13 @@
 
 namespace ckgen::library {
 
-// Calls `use` with the request. A caller that was built against an earlier header has zeros for the later fields.
+// Calls `use` with the request.
 template <class Use>
 ckgen_status with_request(ckgen_handle handle, const ckgen_matmul_args* args, Use use) {
   if (!handle) return ckgen_status_invalid_handle;
   if (!args) return ckgen_status_invalid_pointer;
-  if (args->size != sizeof *args && args->size != offsetof(ckgen_matmul_args, scale_a) &&
-      args->size != offsetof(ckgen_matmul_args, transform_a))
-    return ckgen_status_invalid_value;
-  Matmul matmul{{}, handle->pointer_mode};
-  __builtin_memcpy(static_cast<ckgen_matmul_args*>(&matmul), args, args->size);
+  if (args->size != sizeof *args) return ckgen_status_invalid_value;
+  const Matmul matmul{*args, handle->pointer_mode};
   return matmul.grouping ? use(MatmulRequest<GroupedGemm>(handle, matmul)) : use(MatmulRequest<Gemm>(handle, matmul));
 }
 

@@ -32,20 +32,25 @@ class Matrix(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("type", c_int), *((name, c_int64) for name in ("row", "column", "batch")))
 
 
-class Arguments(ctypes.Structure):
-    """As the header had it before scales and groups, so these tests are also a program that was built against that."""
+class Scales(ctypes.Structure):
+    _fields_ = (("values", Matrix), ("rows", c_int64), ("columns", c_int64))
 
+
+class Indices(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("rows", c_int64))
+
+
+class Arguments(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
         *((name, c_int64) for name in ("m", "n", "k", "batch_count")),
         *(("alpha", c_void_p), ("beta", c_void_p), ("scalar_type", c_int)),
         *((name, Matrix) for name in ("a", "b", "b2", "c", "out", "out2", "d0", "d1", "d2", "d3")),
         *(("epilogue", c_char_p), ("allow_tf32", c_bool), ("split_k", c_int32), ("solution_index", c_int32)),
+        *((name, Scales) for name in ("scale_a", "scale_b", "scale_b2")),
+        *(("grouping", c_int), ("offsets", c_void_p), ("gather", Indices), ("scatter", Indices)),
+        *(("transform_a", c_char_p), ("transform_b", c_char_p)),
     )
-
-
-class WithTransforms(Arguments):
-    _fields_ = (("scales_and_groups", c_int64 * 27), ("transform_a", c_char_p), ("transform_b", c_char_p))
 
 
 def problem(kind, k=19, order="R"):
@@ -88,8 +93,7 @@ def in_c(export, case, more, changes=None):
     with Client(export) as client:
         (batch, m, n), k = arrays["out"].shape, arrays["a"].shape[2]
         scalars = np.array([keywords.get("alpha", 1), keywords.get("beta", 0)], "f4")
-        struct = WithTransforms if case[0] == "transform" else Arguments
-        args = struct(ctypes.sizeof(struct), m, n, k, batch)
+        args = Arguments(ctypes.sizeof(Arguments), m, n, k, batch)
         if "alpha" in keywords:
             args.alpha, args.beta, args.scalar_type = (
                 scalars.ctypes.data,

@@ -13,10 +13,9 @@ from ckgen.dispatch.winners import gpu_key
 from ckgen.ops.weights.packed import parts_of
 from ckgen.runtime.registry import open_device
 from ckgen.workloads import read_workload
-from tests.export import test_matmul
 from tests.export.client import Client, Export
 from tests.export.conftest import exported_instances
-from tests.export.test_matmul import Matrix
+from tests.export.test_matmul import Arguments, Indices, Matrix, Scales
 from tests.export.test_tuned import last_kernel
 
 BF16, FNUZ, OCP = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e4m3fn
@@ -43,21 +42,6 @@ epilogue: silu(acc * d0 * d1 + d3) * (acc2 * d0 * d2)
 FORMATS = ("gptq", "gptq_v2", "awq", "compressed-tensors", "mxfp4", "fp8")
 KINDS = ("blocks", "mx", "rows", "experts", "gradient")
 M, N, K, TUNED_K = 21, 136, 200, 256
-
-
-class Scales(ctypes.Structure):
-    _fields_ = (("values", Matrix), ("rows", c_int64), ("columns", c_int64))
-
-
-class Indices(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("rows", c_int64))
-
-
-class Arguments(test_matmul.Arguments):
-    _fields_ = (
-        *((name, Scales) for name in ("scale_a", "scale_b", "scale_b2")),
-        *(("grouping", c_int), ("offsets", c_void_p), ("gather", Indices), ("scatter", Indices)),
-    )
 
 
 class Checkpoint(ctypes.Structure):
