@@ -70,14 +70,18 @@ def _end_of_history() -> Any:
     return OverwrittenByCkgen
 
 
+def runtime_of(torch: Any) -> str:
+    """PyTorch's ROCm build calls its devices "cuda" too."""
+    return "hip" if torch.version.hip else "cuda"
+
+
 class _Torch(Library):
     has_streams = True
 
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
         self.forward_ad, self.increment_version = torch.autograd.forward_ad, torch.autograd.graph.increment_version
-        # PyTorch's ROCm build calls its devices "cuda" too.
-        self.runtime = "hip" if torch.version.hip else "cuda"
+        self.runtime = runtime_of(torch)
 
     def view(self, array: Any, name: str) -> View:
         if array.is_cuda:

@@ -1,6 +1,6 @@
 """The arguments of `ckgen::gemm` and `ckgen::gemm_pair`, their results' shapes, and the call that fills them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -33,6 +33,15 @@ def require_matrices(axes_of_a: int, axes_of_b: int) -> None:
     """`ckgen.torch.gemm` has made a matrix of each vector by now."""
     if min(axes_of_a, axes_of_b) < 2:
         raise Error(f"a and b have {axes_of_a} and {axes_of_b} axes. Pass matrices, or vectors to ckgen.torch.gemm.")
+
+
+def extras_fit(graph: Epilogue, d: Sequence[Tensor], b: Tensor, b2: Tensor | None, shape: tuple[int, ...]) -> bool:
+    """Whether `d` and `b2` are what the epilogue takes, for a product of this shape."""
+    if (graph.operand_count, graph.products) != (len(d), 1 + (b2 is not None)):
+        return False
+    if b2 is not None and (b2.shape, b2.dtype) != (b.shape, b.dtype):
+        return False
+    return all(each.ndim <= max(len(shape), 3) and broadcasts_to(tuple(each.shape), shape) for each in d)
 
 
 def _holds(dtype: torch.dtype, c: Tensor) -> bool:
@@ -89,12 +98,7 @@ class GemmCall(NamedTuple):
     @property
     def has_fitting_extras(self) -> bool:
         """Whether the op would take its D operands and b2. PyTorch's own ops would take more."""
-        if (self.graph.operand_count, self.graph.products) != (len(self.d), 1 + (self.b2 is not None)):
-            return False
-        if self.b2 is not None and (self.b2.shape, self.b2.dtype) != (self.b.shape, self.b.dtype):
-            return False
-        shape = self.shape
-        return all(each.ndim <= max(len(shape), 3) and broadcasts_to(tuple(each.shape), shape) for each in self.d)
+        return extras_fit(self.graph, self.d, self.b, self.b2, self.shape)
 
     def empty(self, count: int) -> tuple[Tensor, ...]:
         a, b, c = self.a, self.b, self.c

@@ -213,6 +213,14 @@ def autocast_operands(a: Tensor, b: Any, b2: Any) -> tuple[Tensor, Tensor, Any, 
     return a.to(narrow), b if is_narrow else b.to(narrow), b2, narrow
 
 
+def given_types(out_dtype: Any, is_pair: bool) -> tuple[Any, Any]:
+    """Of the first output and the second."""
+    if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
+        raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
+    first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
+    return first, second
+
+
 def scaled_types(a: Tensor, c: Tensor | None, first: Any, second: Any) -> tuple[Any, Any]:
     """A scaled product of i8, fp8 or fp4 is bf16 by default."""
     default = torch.bfloat16 if c is None and a.dtype.itemsize == 1 else None
@@ -254,9 +262,7 @@ def gemm(
     require_constants(alpha=alpha, beta=beta)
     if isinstance(c, (tuple, list)):
         raise Error("c is a pair, and here it is only read. Pass the one tensor that beta scales, or none.")
-    if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
-        raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
-    first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
+    first, second = given_types(out_dtype, is_pair)
     a, b, b2, narrow = autocast_operands(a, b, b2)
     # Autocast narrows only the product. PyTorch's own ops would widen it again to meet a wider operand.
     if narrow and c is None and any(each.ndim and each.is_floating_point() and each.dtype != narrow for each in d):

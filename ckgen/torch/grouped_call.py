@@ -8,10 +8,9 @@ from torch import Tensor
 
 import ckgen
 from ckgen.errors import Error
-from ckgen.ops.gemm.shapes import broadcasts_to
 from ckgen.ops.grouped.indices import require_scatter
 from ckgen.spec.epilogue import OPERANDS, Epilogue, parse_epilogue
-from ckgen.torch.gemm_call import output_types
+from ckgen.torch.gemm_call import extras_fit, output_types
 from ckgen.torch.operands import require_one_device, with_unit_stride
 
 
@@ -69,16 +68,12 @@ class GroupedCall(NamedTuple):
     @property
     def has_fitting_extras(self) -> bool:
         """Whether the op would take its D operands, b2 and scatter. PyTorch's own ops would take more."""
-        graph, whole = self.graph, (self.offsets.shape[0], *self.shape[-2:])
-        if (graph.operand_count, graph.products) != (len(self.d), 1 + (self.b2 is not None)):
-            return False
-        if self.b2 is not None and (self.b2.shape, self.b2.dtype) != (self.b.shape, self.b.dtype):
-            return False
+        whole = self.offsets.shape[0], *self.shape[-2:]
         if (scatter := self.scatter) is not None and not (
             self.cuts_rows and scatter.dtype == torch.int32 and scatter.shape[0] == whole[1]
         ):
             return False
-        return all(each.ndim <= len(whole) and broadcasts_to(tuple(each.shape), whole) for each in self.d)
+        return extras_fit(self.graph, self.d, self.b, self.b2, whole)
 
     def check_scatter_on_host(self) -> None:
         """As the op does. A tensor that is being traced or transformed has no values to look at."""

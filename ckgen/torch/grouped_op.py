@@ -16,7 +16,7 @@ from ckgen.spec.epilogue import ACCUMULATORS
 from ckgen.torch.dequantize import along_k
 from ckgen.torch.epilogue import apply_epilogue, as_stored
 from ckgen.torch.gemm_call import at_least_f32
-from ckgen.torch.gemm_op import autocast_operands, has_two_outputs, scaled_types
+from ckgen.torch.gemm_op import autocast_operands, given_types, has_two_outputs, scaled_types
 from ckgen.torch.grouped_call import GroupedCall
 from ckgen.torch.operands import require_constants, require_dense, with_unit_stride
 from ckgen.torch.registration import Inputs, define_op, dual_of, tangents_of
@@ -200,9 +200,7 @@ def grouped_gemm(
             raise Error(f"{name} is no tensor. Pass one, or use ckgen.grouped_gemm for other arrays and for lists.")
     require_dense(**tensors)
     require_constants(alpha=alpha)
-    if isinstance(out_dtype, (tuple, list)) and not (is_pair and len(out_dtype) == 2):
-        raise Error(f"out_dtype holds {len(out_dtype)} types. Pass one, or a pair for an epilogue with two outputs.")
-    first, second = out_dtype if isinstance(out_dtype, (tuple, list)) else (out_dtype, out_dtype)
+    first, second = given_types(out_dtype, is_pair)
     a, b, b2, _ = autocast_operands(a, b, b2)
     if scaling is not None:
         first, second = scaled_types(a, None, first, second)

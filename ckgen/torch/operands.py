@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
+from ckgen.arrays.torch_arrays import runtime_of
 from ckgen.errors import Error
 
 FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
@@ -18,6 +19,11 @@ def allows_tf32(tensor: Tensor) -> bool:
         return False
     settings = torch.backends.cuda.matmul
     return bool(settings.fp32_precision == "tf32" if _HAS_FP32_PRECISION else settings.allow_tf32)
+
+
+def gpu_name(place: torch.device) -> str:
+    """ckgen's name for it."""
+    return f"{runtime_of(torch)}:{place.index}"
 
 
 def require_dense(**tensors: Any) -> None:

@@ -9,7 +9,7 @@ import ckgen
 from ckgen.errors import Error, Unsupported
 from ckgen.ops.quantize.request import block_of, output_type, scales_in_row
 from ckgen.runtime.registry import open_device
-from ckgen.torch.operands import require_dense
+from ckgen.torch.operands import gpu_name, require_dense
 from ckgen.torch.registration import define_op, refused_gradients
 
 _REFUSAL = "x has no {} through quantize, which rounds it. Pass its detach(), or give the product x itself as a."
@@ -51,7 +51,7 @@ if hasattr(torch.library, "register_vmap"):
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _fp8_of(place: torch.device, wanted: Any) -> torch.dtype:
     """It goes into the graph, so that no cache serves a graph that was made for another target's fp8."""
-    name = f"{'hip' if torch.version.hip else 'cuda'}:{place.index}" if place.type == "cuda" else "auto"
+    name = gpu_name(place) if place.type == "cuda" else "auto"
     return getattr(torch, output_type(wanted, open_device(name).target).array_name)
 
 

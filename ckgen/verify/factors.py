@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ckgen.arrays.views import View
 from ckgen.hardware.dtypes import FP4, U4, DType
+from ckgen.integers import ceil_div
 from ckgen.ops.weights.packed import PackedWeights, Packing, Parts
-from ckgen.ops.weights.tensors import ceil_div
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import GemmInstance
 from ckgen.spec.gemm.types import MX, Scale, Scales, Types

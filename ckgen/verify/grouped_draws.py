@@ -3,6 +3,7 @@
 from random import Random
 from typing import Any
 
+from ckgen.integers import ceil_div
 from ckgen.runtime.device import Device
 from ckgen.spec.gemm.instance import INDICES, GemmInstance
 from ckgen.verify.draws import gemm_spec, log_uniform, padding_of, rounded
@@ -20,7 +21,9 @@ def grouped_case(instance: GemmInstance, device: Device, random: Random) -> Grou
     step, other = (tile_m, tile_k) if instance.cuts_rows else (tile_k, tile_m)
     n = rounded(random, log_uniform(random, 1, 3 * tile_n), tile_n)
     across = rounded(random, log_uniform(random, 1, (instance.stages + 2 if instance.cuts_rows else 3) * other), other)
-    room = (_MOST_EMULATED_ELEMENTS if device.is_emulated else _MOST_ELEMENTS) / max(n, tile_n) / -(-across // other)
+    room = (
+        (_MOST_EMULATED_ELEMENTS if device.is_emulated else _MOST_ELEMENTS) / max(n, tile_n) / ceil_div(across, other)
+    )
     longest, empty_share = log_uniform(random, 2, 5 * step), random.choice((0, 0.3, 0.9))
     sizes: list[int] = []
     while room > 0 and len(sizes) < _MOST_GROUPS and (not sizes or random.random() < 0.97):

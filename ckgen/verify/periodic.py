@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckgen.hardware.dtypes import DType
+from ckgen.integers import ceil_div
 from ckgen.verify.reference import Bounded, mismatch
 
 # Of the batch, the rows and the columns. Primes, so that a result a whole number of tiles out of place differs.
@@ -26,7 +27,7 @@ def _strips(whole: NDArray[Any], corner: NDArray[Any]) -> Iterator[tuple[NDArray
     (_, rows, columns), (period, height, width) = whole.shape, corner.shape
     height *= max(1, min(rows // height, _STRIP_ELEMENTS // (height * columns)))
     for index in range(period):
-        strip = np.tile(corner[index], (height // corner.shape[1], -(-columns // width)))[:, :columns]
+        strip = np.tile(corner[index], (height // corner.shape[1], ceil_div(columns, width)))[:, :columns]
         for row in range(0, rows, height):
             yield whole[index::period, row : row + height], strip[: rows - row]
 

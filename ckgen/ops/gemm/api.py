@@ -250,7 +250,46 @@ def gemm_without_stalls(
     return caller_for_models().gemm(a, b, c, b2, alpha, beta, d, None, (out_dtype, epilogue, tf32, None, None, "auto"))
 
 
-class Gemm(Operation):
+class PlannedProduct(Operation):
+    """What `Gemm` and `GroupedGemm` share."""
+
+    def _plan(
+        self,
+        dispatch_of: Callable[[GemmRequest], Dispatch],
+        a: Any,
+        b: Any,
+        c: Any,
+        b2: Any,
+        scale_a: Any,
+        scale_b: Any,
+        alpha: Any,
+        beta: Any,
+        d: Any,
+        options: tuple[Any, ...],
+        indices: Indices = None,
+    ) -> None:
+        outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
+        b, b2, scales = unpacked(a, b, b2, scale_a, scale_b, options[-1])
+        self._arguments, self._indices, self._scales = (a, b, b2, alpha, beta, d, *options), indices, scales
+        request, dispatch = self._prepare(dispatch_of, outputs)
+        self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
+        result = result_of(c, self._views, dispatch.outputs)
+        inputs = [a, b, b2, alpha, beta, *d, *(indices or {}).values(), *(scales.arrays.values() if scales else ())]
+        Operation.__init__(self, dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
+
+    def _prepare(
+        self, dispatch_of: Callable[[GemmRequest], Dispatch], outputs: Sequence[View | None]
+    ) -> tuple[GemmRequest, Dispatch]:
+        request, dispatch, self._views, self._values = prepare(
+            dispatch_of, outputs, *self._arguments, indices=self._indices, scales=self._scales
+        )
+        return request, dispatch
+
+    def _prepare_again(self) -> None:
+        self._prepare(self._same_dispatch, outputs_of(self._result, output_view))
+
+
+class Gemm(PlannedProduct):
     """A `gemm` call that can be asked about, and run many times."""
 
     @never_compiled
@@ -275,16 +314,8 @@ class Gemm(Operation):
         device: str = "auto",
     ) -> None:
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
-        outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
-        b, b2, self._scales = unpacked(a, b, b2, scale_a, scale_b, device)
-        self._arguments = a, b, b2, alpha, beta, d, *options
-        request, dispatch, self._views, self._values = prepare(
-            dispatch_gemm, outputs, *self._arguments, scales=self._scales
-        )
-        self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
-        result = result_of(c, self._views, dispatch.outputs)
-        inputs = [a, b, b2, alpha, beta, *d, *(self._scales.arrays.values() if self._scales else ())]
-        super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
+        self._plan(dispatch_gemm, a, b, c, b2, scale_a, scale_b, alpha, beta, d, options)
+        dispatch = self._dispatch
         self._choosers = [part.chooser for part in (dispatch.parts if isinstance(dispatch, Loop) else [dispatch])]
         for chooser in self._choosers:
             chooser.keeps_its_choice = True
@@ -305,7 +336,3 @@ class Gemm(Operation):
     def workspace_size(self) -> int:
         """The bytes that the selected instance needs."""
         return max(chooser.selected.workspace_size for chooser in self._choosers)
-
-    def _prepare_again(self) -> None:
-        outputs = outputs_of(self._result, output_view)
-        _, _, self._views, self._values = prepare(self._same_dispatch, outputs, *self._arguments, scales=self._scales)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ckgen.arrays.views import Form
 from ckgen.errors import Error, SpecError, Unsupported, either
 from ckgen.hardware.dtypes import FP4, U4
+from ckgen.integers import ceil_div
 from ckgen.ops.gemm.shapes import Shape, broadcasts_to
 from ckgen.ops.weights.packed import Packing
-from ckgen.ops.weights.tensors import ceil_div
 from ckgen.spec.epilogue import OPERANDS, Epilogue, parse_epilogue
 from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, MX, Scale, Scales
 

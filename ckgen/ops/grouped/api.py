@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ckgen.arrays.libraries import in_place_view, mark_written, output_view
+from ckgen.arrays.libraries import mark_written
 from ckgen.arrays.torch_arrays import never_compiled
 from ckgen.dispatch.catalogues import source_of
 from ckgen.dispatch.chooser import Chooser
-from ckgen.dispatch.operation import Operation, Profile
+from ckgen.dispatch.operation import Profile
 from ckgen.errors import Unsupported
-from ckgen.ops.gemm.api import Caller, d_operands, outputs_of, prepare, result_of
-from ckgen.ops.gemm.weights import unpacked
+from ckgen.ops.gemm.api import Caller, PlannedProduct
 from ckgen.ops.grouped.indices import NAMES
 from ckgen.ops.grouped.list_call import ListCall, is_list
 from ckgen.ops.grouped.request import dispatch_grouped
@@ -75,7 +74,7 @@ def grouped_gemm(
     return _CALLER.gemm(a, b, c, b2, alpha, beta, d, specs, options, _given(offsets, gather, scatter), scale_a, scale_b)
 
 
-class GroupedGemm(Operation):
+class GroupedGemm(PlannedProduct):
     """A `grouped_gemm` call that can be asked about, and run many times. Each run reads the offsets anew."""
 
     @never_compiled
@@ -103,32 +102,14 @@ class GroupedGemm(Operation):
         device: str = "auto",
     ) -> None:
         options = out_dtype, epilogue, tf32, split_k, impl, source_of(specs), device
-        self._list = None
+        self._list, indices = None, _given(offsets, gather, scatter)
         if is_list(a):
             _refuse_scales(b, b2, scale_a, scale_b)
-            self._list = call = ListCall(a, b, c, b2, alpha, beta, d, options, _given(offsets, gather, scatter))
+            self._list = call = ListCall(a, b, c, b2, alpha, beta, d, options, indices)
             self._views, self._values = call.views, call.values
             super().__init__(call.dispatch, call.inputs, call.outputs, call.result)
-            return
-        outputs, d = outputs_of(c, in_place_view), tuple(d_operands(d))
-        b, b2, self._scales = unpacked(a, b, b2, scale_a, scale_b, device)
-        self._arguments, self._indices = (a, b, b2, alpha, beta, d, *options), _given(offsets, gather, scatter)
-        request, dispatch, self._views, self._values = prepare(
-            dispatch_grouped, outputs, *self._arguments, indices=self._indices, scales=self._scales
-        )
-        self._request = request._replace(c=tuple(view.form for view in self._views[: dispatch.outputs]))
-        result = result_of(c, self._views, dispatch.outputs)
-        inputs = [
-            a,
-            b,
-            b2,
-            alpha,
-            beta,
-            *d,
-            *self._indices.values(),
-            *(self._scales.arrays.values() if self._scales else ()),
-        ]
-        super().__init__(dispatch, inputs, result if dispatch.outputs > 1 else [result], result)
+        else:
+            self._plan(dispatch_grouped, a, b, c, b2, scale_a, scale_b, alpha, beta, d, options, indices)
 
     def profile(self) -> Profile:
         """Times the selected instance on copies of the arrays, with the offsets that they hold now."""
@@ -140,8 +121,5 @@ class GroupedGemm(Operation):
         if call := self._list:
             call.look_again()
             self._views, self._values = call.views, call.values
-            return
-        outputs = outputs_of(self._result, output_view)
-        _, _, self._views, self._values = prepare(
-            self._same_dispatch, outputs, *self._arguments, indices=self._indices, scales=self._scales
-        )
+        else:
+            super()._prepare_again()

@@ -16,6 +16,7 @@ from ckgen.dispatch.dispatch import Dispatch, Slot, device_for
 from ckgen.errors import Error, Unsupported, either, quoted
 from ckgen.hardware.dtypes import DType, dtype_named
 from ckgen.hardware.targets import TARGETS, Target
+from ckgen.integers import ceil_div
 from ckgen.runtime.abi import struct
 from ckgen.runtime.device import Device
 from ckgen.spec.quantize.derive import INPUT_TYPES, output_types
@@ -40,7 +41,7 @@ def block_of(block: Any) -> int:
 
 
 def scales_in_row(k: int, block: int) -> int:
-    return -(-k // block) if block else 1
+    return ceil_div(k, block) if block else 1
 
 
 def require_input(x: Form) -> None:

@@ -10,9 +10,10 @@ from ckgen.arrays.libraries import view_of
 from ckgen.arrays.views import HOST, Form
 from ckgen.errors import Error, Unsupported, either
 from ckgen.hardware.dtypes import FP4, U4
+from ckgen.integers import ceil_div
 from ckgen.ops.weights.formats import NIBBLES, WORDS, Format
 from ckgen.ops.weights.packed import Packing
-from ckgen.ops.weights.tensors import Shape, ceil_div
+from ckgen.ops.weights.tensors import Shape
 
 _GROUPS = (32, 64, 128)
 _MX_BLOCK, _FP8_BLOCK = 32, 128

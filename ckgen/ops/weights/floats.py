@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from ckgen.hardware.dtypes import DTYPES
+from ckgen.integers import round_up
 from ckgen.ops.weights.packed import Packing, Parts
-from ckgen.ops.weights.tensors import CHUNK_BYTES, Library, Shape, Tensors, pieces, round_up
+from ckgen.ops.weights.tensors import Library, Shape, Tensors, pieces
+from ckgen.spec.gemm.instance import CHUNK_BYTES
 
 _SCALE_WORD_BYTES = 4
 _SIGN, _OCP_NAN = 0x80, 0x7F

@@ -3,9 +3,11 @@
 from itertools import product
 from typing import Any
 
+from ckgen.integers import ceil_div
 from ckgen.ops.weights.formats import NIBBLES, Format
 from ckgen.ops.weights.packed import ZERO_POINT_BITS, Packing, Parts
-from ckgen.ops.weights.tensors import CHUNK_BYTES, Library, Shape, Tensors, ceil_div, pieces
+from ckgen.ops.weights.tensors import Library, Shape, Tensors, pieces
+from ckgen.spec.gemm.instance import CHUNK_BYTES
 
 _CHUNK_WEIGHTS = 2 * CHUNK_BYTES
 _MAGNITUDE, _INFINITY, _QUIET = 0x7FFFFFFF, 0x7F800000, 0x00400000  # of an f32

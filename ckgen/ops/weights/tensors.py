@@ -10,21 +10,13 @@ import numpy as np
 from ckgen.arrays.numpy_arrays import no_room
 from ckgen.arrays.views import HOST, View
 from ckgen.errors import Error
+from ckgen.integers import ceil_div, round_up
 from ckgen.ops.weights.formats import NIBBLES
 
 Shape = tuple[int, ...]
 Tensors = Mapping[str, Any]  # by the argument's name
-CHUNK_BYTES = 16
 # The temporaries of one step take a few bytes for each of these.
 _WEIGHTS_AT_ONCE = 1 << 22
-
-
-def ceil_div(value: int, step: int) -> int:
-    return -(-value // step)
-
-
-def round_up(value: int, step: int) -> int:
-    return ceil_div(value, step) * step
 
 
 def pieces(shape: Shape) -> Iterator[tuple[Shape, slice]]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from ckgen.arrays.views import HOST
 from ckgen.errors import Error
 from ckgen.runtime.registry import open_device
 from ckgen.torch.backend.nodes import (
@@ -22,7 +23,7 @@ from ckgen.torch.backend.nodes import (
     is_one_run,
     unit_axes,
 )
-from ckgen.torch.operands import FLOATS
+from ckgen.torch.operands import FLOATS, gpu_name
 
 TAKEN = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
 _PRODUCTS = (*(each.overloadpacket for each in TAKEN), aten.addbmm, aten._int_mm, aten._scaled_mm, aten._grouped_mm)
@@ -58,7 +59,7 @@ class Operand(NamedTuple):
 
 
 def place_of(tensor: Tensor) -> str:
-    return f"{'hip' if torch.version.hip else 'cuda'}:{tensor.device.index}" if tensor.is_cuda else "host"
+    return gpu_name(tensor.device) if tensor.is_cuda else HOST
 
 
 def refusal_of_device(tensor: Tensor) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from ckgen.arrays.views import HOST, Form, View
 from ckgen.errors import Unsupported
 from ckgen.hardware.targets import target_named
+from ckgen.integers import ceil_div
 from ckgen.ops.trsm.api import Trsm
 from ckgen.runtime.device import Bytes
 from ckgen.spec.instance import Instance
@@ -68,7 +69,7 @@ class TrsmAdapter(Adapter):
         p, form = self.problem, self.forms(HOST)[1]
         pool, length = random_pool(form.type_name), form.reach()[1] // form.item_size
         if p.stride_a >= p.lda * p.k:
-            count = min(p.batch, -(-_IMAGE_ELEMENTS // p.stride_a))
+            count = min(p.batch, ceil_div(_IMAGE_ELEMENTS, p.stride_a))
             form, length = form._replace(shape=(count, p.k, p.k)), count * p.stride_a
         a = np.resize(pool.view(form.type_name)[:length] * 2.0**-20, length)
         View(a.ctypes.data, form, a).at()[:, range(p.k), range(p.k)] = 1

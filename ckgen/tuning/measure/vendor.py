@@ -7,6 +7,7 @@ from typing import Any
 from ckgen.arrays.views import HOST, Form
 from ckgen.dispatch.timing import Graph, calls_in_graph, spacing_on, timing_stream
 from ckgen.errors import Error
+from ckgen.integers import ceil_div
 from ckgen.runtime.device import Device
 from ckgen.tuning.adapters import Adapter
 
@@ -43,7 +44,7 @@ def operand_sets(torch: Any, adapter: Adapter, sets: int, place: str) -> list[li
     def copies(form: Form, image: Any) -> list[Any]:
         span = form.reach()[1]
         once = torch.from_numpy(image[:span]).to(place)
-        memory = once.repeat(-(-span // len(once)))[:span].view(getattr(torch, form.type_name))
+        memory = once.repeat(ceil_div(span, len(once)))[:span].view(getattr(torch, form.type_name))
         return [memory.clone().as_strided(form.shape, form.strides) for _ in range(sets)]
 
     by_slot = map(copies, adapter.forms(HOST), adapter.timing_images())

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ckgen.hardware.conversions import conversion_instructions
 from ckgen.hardware.dtypes import U4
+from ckgen.integers import ceil_div
 from ckgen.spec.gemm.instance import CHUNK_BYTES, Operand
 from ckgen.spec.gemm.staged import StagedInstance
 from ckgen.spec.gemm.types import MX
@@ -21,7 +22,7 @@ class ScaleTraffic(NamedTuple):
 def _loads(instance: StagedInstance, operand: Operand) -> int:
     if operand.stored == U4:
         return instance.loads_of(operand)
-    return operand.buffers * -(-instance.scale_bytes(operand) // (4 * operand.buffers * instance.threads))
+    return operand.buffers * ceil_div(instance.scale_bytes(operand), 4 * operand.buffers * instance.threads)
 
 
 def _runs(instance: StagedInstance) -> int:
@@ -44,7 +45,9 @@ def _reads(instance: StagedInstance, operand: Operand) -> int:
     if instance.types.feeds_scales:
         return instance.tile.k // instruction.k * lines // (instruction.rows.count if operand.name == "A" else 1)
     width = instance.wave_tile.n
-    return _runs(instance) * (lines if operand.scale.rows == 1 else operand.buffers * -(-width // operand.scale.rows))
+    return _runs(instance) * (
+        lines if operand.scale.rows == 1 else operand.buffers * ceil_div(width, operand.scale.rows)
+    )
 
 
 def scale_traffic(instance: StagedInstance) -> ScaleTraffic:

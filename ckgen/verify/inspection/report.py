@@ -8,6 +8,7 @@ from ckgen.compile.reports import assembly_of, ptxas_report_of
 from ckgen.compile.resources import Resources, amdgcn_resources, ptxas_resources
 from ckgen.compile.toolchains import Compiler
 from ckgen.errors import BuildError
+from ckgen.integers import round_up
 from ckgen.spec.gemm.staged import StagedInstance
 from ckgen.spec.instance import Instance, blocks_by_shared_memory
 from ckgen.verify.inspection.bank_conflicts import conflict_cycles_per_trip
@@ -51,7 +52,7 @@ class Report:
         target = self.instance.target
         family = target.family
         granule = target.register_granule
-        waves_by_registers = target.register_file // (-(-max(self.main.registers, 1) // granule) * granule)
+        waves_by_registers = target.register_file // round_up(max(self.main.registers, 1), granule)
         room = {
             "wave slots": family.max_waves * family.simds // self.waves,
             "registers": waves_by_registers * family.simds // self.waves,
