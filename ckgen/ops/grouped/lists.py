@@ -11,16 +11,10 @@ from ckgen.arrays.views import HOST, Form, View, overlap
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot, Values
 from ckgen.errors import Error, Unsupported
-from ckgen.ops.gemm.request import (
-    GemmRequest,
-    call_of,
-    checked_product,
-    device_of,
-    layout_of,
-    require_broadcast,
-    unit_axes,
-)
+from ckgen.ops.gemm.dispatch import call_of, layout_of
+from ckgen.ops.gemm.request import GemmRequest, device_of, require_broadcast, unit_axes
 from ckgen.ops.gemm.shapes import product_of
+from ckgen.ops.gemm.signature import checked_product
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.request import require_whole_k
 from ckgen.runtime.abi import struct
@@ -47,7 +41,7 @@ def checked_problem(request: GemmRequest) -> Checked:
         if len(shape := getattr(request, name).shape) != 2:
             raise Error(f"{name} has shape {shape}. Give each array of the list two axes.")
     product = product_of(request.a, request.b)
-    checked = Checked(device, *checked_product(request, device, product, require_broadcast, with_groups=True))
+    checked = Checked(device, *checked_product(request, device, product, require_broadcast, ("list", "none")))
     if (types := checked.types).a != types.b:
         raise Unsupported(f"a is {types.a} and b is {types.b}, and a list of problems takes one type. Convert b.")
     name, form = next(iter(checked.forms.items()))

@@ -7,8 +7,10 @@ from ckgen.arrays.views import HOST, Form
 from ckgen.dispatch.chooser import Chooser
 from ckgen.dispatch.dispatch import Dispatch, Slot
 from ckgen.errors import Error, Unsupported
-from ckgen.ops.gemm.request import GemmRequest, call_of, checked_product, device_of, kind_of_call
+from ckgen.ops.gemm.dispatch import call_of, kind_of_call
+from ckgen.ops.gemm.request import GemmRequest, device_of
 from ckgen.ops.gemm.shapes import Product, broadcasts_to
+from ckgen.ops.gemm.signature import checked_product
 from ckgen.ops.grouped.candidates import grouped_candidates
 from ckgen.ops.grouped.indices import NAMES, HostDispatch, require_indices
 from ckgen.runtime.abi import struct
@@ -109,8 +111,9 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
             raise Error(f"{name} has shape {form.shape}. Give it two axes, or three with the groups first.")
     product = _GroupedProduct((sizes.groups,) if sizes.axis == "k" else (), (sizes.rows_of_c,), (sizes.n,))
     product.groups = sizes.groups
+    index = INDICES[("gather" in indices) + 2 * ("scatter" in indices)]
     types, epilogue, forms = checked_product(
-        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), with_groups=True
+        request, device, product, lambda form, name, _: _require_own_or_shared(form, name, sizes), (sizes.axis, index)
     )
     if sizes.axis == "k" and any(types.scales):
         raise Unsupported(
@@ -127,7 +130,6 @@ def dispatch_grouped(request: GemmRequest, kind: type[Chooser] = Chooser) -> Dis
         records[name].limit = limits[name]
         slots.append(Slot(name, form, (records[name],)))
 
-    index = INDICES[("gather" in indices) + 2 * ("scatter" in indices)]
     candidates_in = partial(
         grouped_candidates, device=device, types=types, epilogue=epilogue, groups=sizes.axis, index=index
     )
