@@ -12,9 +12,11 @@ import pytest
 
 from ckgen.compile import toolchains
 from ckgen.compile.build import build_for_gpu, device_compiler, device_recipe
+from ckgen.compile.render import render
+from ckgen.compile.reports import assembly_of
 from ckgen.errors import BuildError
 from ckgen.hardware.targets import TARGETS
-from ckgen.spec.catalogue import load_catalogue
+from ckgen.spec.catalogue import expand_spec, load_catalogue
 from tests.compile.machine_code import assert_builds_within_its_bounds
 from tests.support import ROOT, require_compiler
 
@@ -87,6 +89,16 @@ def test_the_clangs_here_are_those_of_rocm_6_4_and_7_0_and_the_older_is_refused_
     assert device_compiler(TARGETS["gfx950"], str(newer.path)) == newer
     with pytest.raises(BuildError, match="clang 19 is too old for gfx950"):
         device_compiler(TARGETS["gfx950"], str(older.path))
+
+
+@pytest.mark.parametrize("scaled", "ab")
+def test_the_scaled_mfma_gets_a_missing_scale_in_a_vector_register(scaled):
+    """From a scalar register, gfx950 takes bits 23 to 30 as the scale. LLVM has avoided them only since version 22."""
+    require(compiler := pinned("ziglang", "0.15.2"))
+    spec = {"op": "gemm", "target": "gfx950", "dtype": "f8e4m3", "layout": "RCR", "tile": "32x32x128"}
+    [instance] = expand_spec(spec | {"scales": {scaled: "mx"}}).instances
+    lines = re.findall(r"v_mfma_scale_\w+ (.*)", assembly_of(render(instance), instance.target, compiler))
+    assert {operand[0] for line in lines for operand in line.split(", ")[4:6]} == {"v"}
 
 
 def test_the_nvrtc_here_is_the_oldest_that_the_project_admits():

@@ -150,7 +150,8 @@ struct FedScales {
 
   // For the `index`-th instruction of a wave whose rows start at `first`.
   static CKGEN_DEVICE u32 read(const char* stage, int buffer, u32 first, int index, int step) {
-    if (!Tile::kIsPresent) return kOne;
+    // clang 20 would pass a constant in a scalar register, of which the instruction reads bits 23 to 30.
+    if (!Tile::kIsPresent) return opaque_word(kOne);
     const char* own = stage + (first * kBlocksInStep + lane_index()) * sizeof(u32);
     return load<u32, kShared>(own + Tile::offset(buffer, (step * Tile::kRows + index * kSide) * kBlocksInStep, 0));
   }
