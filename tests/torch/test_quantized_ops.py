@@ -131,12 +131,12 @@ def test_c_and_two_outputs_have_derivatives(beta):
 @also_on_gpu
 def test_experts_of_packed_weights_and_their_derivatives(device):
     (w, numbers), gather, scatter = packed(experts=(3,)), ints([1, 4, 1, 0, -1]), ints([3, 0, 1, 2, -1])
-    scale = torch.rand(3, M, 2)
+    scale, ends = torch.rand(3, M, 2), ints(ENDS)
     groups = torch.tensor([0, 0, 2, 2])
 
     def ours(x, bias):
         options = {"scale_a": scale, "gather": gather, "scatter": scatter, "epilogue": "silu(acc + d0)", "d": [bias]}
-        return grouped_gemm(x, w, ints(ENDS), **options)[scatter[:4]]
+        return grouped_gemm(x, w, ends, **options)[scatter[:4]]
 
     def exact(x, bias):
         return silu(by_groups(x[gather[:4]] * by_block(scale[groups, gather[:4]]), numbers) + bias[groups, 0])
