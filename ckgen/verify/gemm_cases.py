@@ -125,6 +125,8 @@ def _scale_cases(instance: GemmInstance) -> list[GemmCase]:
         GemmCase("several blocks of scales, and partial ones", 2, m // 2 + 1, max(n, 128) + 130, 3 * 128 + 40),
         GemmCase("splits that start inside a block", 1, 9, 17, 5 * 128 + 33, is_random=True, split_k=4),
         GemmCase("a column-major C", 1, 9, 17, 136, turns_c=True),
+        # One row more turns the scales of A to the other memory order.
+        *(GemmCase("many blocks of k", 2, m + more, 8, 10 * 128, persistent_clusters=1) for more in (0, 1)),
     ]
 
 

@@ -334,6 +334,7 @@ class GemmInstance(Product, Instance):
         constants |= {"IsGathered": is_a and self.gathers, "IsTransformed": bool(operand.transform)}
         scale = operand.scale or Scale(1, 0)
         constants |= {"ScaleK": scale.k, "ScaleRows": scale.rows, "ScalesInWord": self.scales_in_word(operand)}
+        constants["ScalesByLap"] = False
         after_tiles = sum(count * size for count, size in self.buffers[:2])
         constants["ScaleOffset"] = after_tiles + (0 if is_a else self.scale_bytes(self.operands[0]))
         tiles = self.shared.operands[not is_a] if self.shared.operands else ()

@@ -67,11 +67,9 @@ def overlaid_layout(buffers: Buffers, stages: int, waves: int, staging: int, is_
     return SharedLayout(total, operands, 0, staging)
 
 
-def ring_layout(buffers: Buffers, stages: int, consumer_waves: int) -> SharedLayout:
-    """│ A B │ A B │ … │ each consumer wave's staging │ each stage's mbarriers │ scratch │"""
+def ring_layout(buffers: Buffers, stages: int, consumer_waves: int, wave_staging: int, laps: int) -> SharedLayout:
+    """│ A B │ A B │ … │ `laps` bytes of scales │ each consumer wave's staging │ each stage's mbarriers │ scratch │"""
     operands = _stage_by_stage(buffers)
-    staging = stages * operands[0].stage_pitch
-    barriers = staging + consumer_waves * TMA_STAGING_BYTES
-    return SharedLayout(
-        barriers + stages * BARRIER_BYTES + SCRATCH_BYTES, operands, staging, TMA_STAGING_BYTES, barriers
-    )
+    staging = stages * operands[0].stage_pitch + laps
+    barriers = staging + consumer_waves * wave_staging
+    return SharedLayout(barriers + stages * BARRIER_BYTES + SCRATCH_BYTES, operands, staging, wave_staging, barriers)

@@ -9,9 +9,9 @@ _MOST_COLUMNS = 64
 _MOST_WASTE = 0.1  # of an epilogue's arithmetic, on a last subtile that hangs over the wave's tile
 
 
-def widest_subtile(least: Grid, wave_tile: Grid, rows: int, sizes: Sequence[int]) -> Grid:
-    """Its rows fill a line of shared memory in the widest of the types whose `sizes` are given."""
-    return Grid(rows, max(least.n, min(_MOST_COLUMNS, LINE_BYTES // max(sizes), power_of_two_above(wave_tile.n))))
+def widest_subtile(least: Grid, wave_tile: Grid, rows: int, sizes: Sequence[int], line: int = LINE_BYTES) -> Grid:
+    """Its rows fill a `line` of shared memory in the widest of the types whose `sizes` are given."""
+    return Grid(rows, max(least.n, min(_MOST_COLUMNS, line // max(sizes), power_of_two_above(wave_tile.n))))
 
 
 def fitted_subtile(largest: Grid, least: Grid, wave_tile: Grid, most_elements: float, is_costly: bool) -> Grid:

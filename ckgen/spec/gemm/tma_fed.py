@@ -10,12 +10,13 @@ from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import TARGETS
 from ckgen.spec.fields import Grid, Illegal, Tile
 from ckgen.spec.gemm import rules
-from ckgen.spec.gemm.instance import Choice, Constants, GemmInstance, Operand
+from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Constants, GemmInstance, Operand
 from ckgen.spec.gemm.parts import REDUCE, REPACK, TMA_STORE, Part
 from ckgen.spec.gemm.shared import (
     BARRIER_BYTES,
     LINE_BYTES,
     SCRATCH_BYTES,
+    TMA_STAGING_BYTES,
     SharedLayout,
     power_of_two_above,
     ring_layout,
@@ -23,6 +24,7 @@ from ckgen.spec.gemm.shared import (
 from ckgen.spec.instance import blocks_by_shared_memory, register_limit
 
 GROUP_WAVES = 4
+DEEP_RING = 4  # stages that hide the latency of memory, though the consumers hold two
 _LONGEST_BOX = 256
 _SWIZZLED_LINES = 8  # after which the swizzle repeats
 _MOST_LINES_OF_K = 4
@@ -46,6 +48,7 @@ class Box(NamedTuple):
 class TmaFedInstance(GemmInstance):
     cluster: Grid
     is_pingpong: bool
+    has_scales_by_lap: bool = False  # of A: see templates/gemm/operand/scale_copier.h
 
     dense_helpers: ClassVar[tuple[Part, ...]] = (REDUCE, REPACK)
 
@@ -68,6 +71,10 @@ class TmaFedInstance(GemmInstance):
         """Whether the producer can copy an operand element by element, which saves its repack."""
         return False
 
+    @property
+    def wants_scales_by_lap(self) -> bool:
+        return False
+
     def loads_contiguous_k(self, operand: Operand) -> bool:
         """Where that is not the operand's own order, the plan repacks it."""
         return operand.contiguous_k
@@ -85,6 +92,9 @@ class TmaFedInstance(GemmInstance):
 
     def scales_in_word(self, operand: Operand) -> int:
         return 4 // operand.scale.size if operand.scale else 1
+
+    def scale_bytes(self, operand: Operand) -> int:
+        return 0 if self.has_scales_by_lap and operand.name == "A" else super().scale_bytes(operand)
 
     @property
     def edge_lines(self) -> int:
@@ -170,6 +180,8 @@ class TmaFedInstance(GemmInstance):
     def operand_constants(self, operand: Operand) -> Constants:
         box = self.box(operand)
         own = {"LoadsContiguousK": box.contiguous_k, "BoxLines": box.lines, "EdgeLines": self.edge_lines}
+        if self.has_scales_by_lap and operand.name == "A":
+            own |= {"ScalesByLap": True, "ScaleOffset": self.stages * self.stage_bytes}
         return super().operand_constants(operand) | own | {"LineBytes": box.line_bytes}
 
     def pipeline_fields(self) -> dict[str, Any]:
@@ -252,6 +264,26 @@ def _producers_and_blocks(draft: TmaFedInstance, most_blocks: int) -> tuple[int,
     return GROUP_WAVES if blocks == 1 and draft.groups > 1 else 1, blocks
 
 
+def _layout(draft: TmaFedInstance, stages: int, wave_staging: int) -> SharedLayout:
+    laps = 2 * draft.operands[0].rows * CHUNK_BYTES * draft.has_scales_by_lap
+    return ring_layout(draft.buffers, stages, draft.groups * GROUP_WAVES, wave_staging, laps)
+
+
+def _with_ring(draft: Kind, choice: Choice) -> Kind:
+    """With its stages and their layout."""
+    room, wave_staging = choice.target.shared_bytes, TMA_STAGING_BYTES
+    if draft.wants_scales_by_lap and choice.stages in (None, DEEP_RING):
+        # They are worth half the staging.
+        by_lap = replace(draft, has_scales_by_lap=True)
+        for size in wave_staging, wave_staging // 2:
+            if (shared := _layout(by_lap, DEEP_RING, size)).total <= room:
+                return replace(by_lap, stages=DEEP_RING, shared=shared)
+    besides, stage = _layout(draft, 0, wave_staging).total, draft.stage_bytes + BARRIER_BYTES
+    stages = choice.stages or max(2, min(_MOST_DERIVED_STAGES, (room - besides) // stage))
+    rules.require_stages_fit(choice, stages, stage, LINE_BYTES // choice.types.input.size, besides)
+    return replace(draft, stages=stages, shared=_layout(draft, stages, wave_staging))
+
+
 def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: list[Grid]) -> Kind:
     """`grids` are the waves that can share the tile, best first."""
     target = choice.target
@@ -283,14 +315,7 @@ def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: li
         _require_groups_on_lines(draft)
     rules.require_registers(choice, draft.waves, draft.needed_registers, _REGISTERS[draft.groups, 1][1])
 
-    consumers = draft.groups * GROUP_WAVES
-    staging, stage = ring_layout(draft.buffers, 0, consumers).total, draft.stage_bytes + BARRIER_BYTES
-    stages = choice.stages or max(2, min(_MOST_DERIVED_STAGES, (target.shared_bytes - staging) // stage))
-    shared = ring_layout(draft.buffers, stages, consumers)
-    rules.require_stages_fit(choice, stages, stage, LINE_BYTES // choice.types.input.size, besides=staging)
-
-    producers, blocks = _producers_and_blocks(draft, blocks_by_shared_memory(target, shared.total))
-    threads = (consumers + producers) * target.family.wave_size
-    return replace(
-        draft, stages=stages, threads=threads, shared=shared, shared_bytes=shared.total, blocks_per_unit=blocks
-    )
+    draft = _with_ring(draft, choice)
+    producers, blocks = _producers_and_blocks(draft, blocks_by_shared_memory(target, draft.shared.total))
+    threads = (draft.groups * GROUP_WAVES + producers) * target.family.wave_size
+    return replace(draft, threads=threads, shared_bytes=draft.shared.total, blocks_per_unit=blocks)

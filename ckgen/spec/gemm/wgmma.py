@@ -10,8 +10,8 @@ from ckgen.spec.gemm.instance import Choice, Constants, Operand, Product
 from ckgen.spec.gemm.parts import CLUSTER_SCHEDULER, DIRECT_STORE, TMA_STORE, WARP_SPECIALIZED_KERNEL, Part, Parts
 from ckgen.spec.gemm.shared import LINE_BYTES, power_of_two_above
 from ckgen.spec.gemm.subtile import widest_subtile
-from ckgen.spec.gemm.tma_fed import GROUP_WAVES, TmaFedInstance
-from ckgen.spec.gemm.types import MX
+from ckgen.spec.gemm.tma_fed import DEEP_RING, GROUP_WAVES, TmaFedInstance
+from ckgen.spec.gemm.types import BY_ROW, MX
 from ckgen.spec.instance import register_limit
 
 LEFT_ROWS, WARP_ROWS = 64, 16  # of one instruction
@@ -20,6 +20,8 @@ _WORKING_REGISTERS = 40
 _MOST_GATHERED_SCALES = 128
 _MOST_VALUES = {1: 176, 2: 176, 3: 104}  # in a lane, by the number of consumer warpgroups
 _REGISTERS_BESIDE_INSTRUCTION = 32
+_TALL_ROWS = 192
+_SPARE_WORKING_REGISTERS = 8
 
 
 def _reads_b_into_registers(product: Product) -> bool:
@@ -77,19 +79,37 @@ class WgmmaInstance(TmaFedInstance):
         return self.sides[1].rows * self.sides[1].buffers
 
     @property
+    def _run_registers(self) -> int:
+        """For the scales and the converted weights of one instruction, over one block of K."""
+        depth = min([self.tile.k, *(each.k for each in self.types.scales if each)])
+        scales = self.instruction_width // 4 if (right := self.sides[1].scale) and right.rows == 1 else 0
+        return scales + depth // 4 * self.operands[1].is_converted
+
+    @property
     def needed_registers(self) -> int:
         count = self.accumulator_bytes // 4 // (self.waves.size * self.target.family.wave_size)
-        instructions, depth = 2 * count // self.instruction_width, self.tile.k
-        if scales := [each.k for each in self.types.scales if each]:
-            # One instruction goes at a time, over one block of K.
-            count += self.instruction_width // 4 if (right := self.sides[1].scale) and right.rows == 1 else 0
-            instructions, depth = 1, min(depth, *scales)
-        if self.operands[1].is_converted:
-            count += instructions * depth // 4
+        if scales := any(self.types.scales):
+            count += self._run_registers
+        elif self.operands[1].is_converted:
+            count += 2 * count // self.instruction_width * self.tile.k // 4
         elif self.left_from_registers:
             count += count // self.instruction_width * self.tile.k
         # Sums that are promoted or scaled have registers of their own.
         return count + (self.instruction_width // 2 if self.instruction.sum_bits or scales else 0) + _WORKING_REGISTERS
+
+    @property
+    def reads_ahead(self) -> bool:
+        """See templates/gemm/mainloop/wgmma_runs.h. A narrow instruction is bound by memory, and gains nothing."""
+        is_converted = self.operands[1].is_converted
+        is_wide = self.instruction_width >= (LEFT_ROWS if is_converted else 2 * LEFT_ROWS)
+        registers = self.needed_registers + self._run_registers - _SPARE_WORKING_REGISTERS
+        return is_wide and self.stages >= DEEP_RING and registers <= self.lane_registers
+
+    @property
+    def wants_scales_by_lap(self) -> bool:
+        a = self.operands[0]
+        is_tall = a.rows >= _TALL_ROWS and not self.is_swapped and not self.gathers
+        return is_tall and a.scale == BY_ROW and self.tile.k == BY_ROW.k
 
     @property
     def short_rows(self) -> int:
@@ -104,14 +124,16 @@ class WgmmaInstance(TmaFedInstance):
     def subtile_range(self) -> tuple[Grid, Grid]:
         if not self.is_swapped:
             least = Grid(WARP_ROWS, 16)  # what stmatrix takes
-            return widest_subtile(least, self.wave_tile, WARP_ROWS, self.epilogue_sizes), least
+            line = self.shared.staging_bytes // 2 // WARP_ROWS
+            return widest_subtile(least, self.wave_tile, WARP_ROWS, self.epilogue_sizes, line), least
         in_buffer = self.shared.staging_bytes // 2 // (WARP_ROWS * max(self.epilogue_sizes))
         rows = min(LEFT_ROWS, in_buffer, power_of_two_above(self.wave_tile.m))
         return Grid(rows, WARP_ROWS), Grid(self.instruction.n, WARP_ROWS)
 
     @property
     def constants(self) -> Constants:
-        return super().constants | {"Swapped": self.is_swapped, "LeftFromRegisters": self.left_from_registers}
+        own = {"Swapped": self.is_swapped, "LeftFromRegisters": self.left_from_registers}
+        return super().constants | own | {"ReadsAhead": self.reads_ahead}
 
     def loads_contiguous_k(self, operand: Operand) -> bool:
         # Only the 16-bit instructions can read a tile across K by themselves.

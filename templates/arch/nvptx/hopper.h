@@ -141,13 +141,21 @@ CKGEN_DEVICE void multicast_box(u32 to, const TensorMap& map, Corner at, u32 bar
       : "memory");
 }
 
-// Copies one element into shared memory, or writes zero there and reads nothing.
+// Copies one element into shared memory, or writes zero there and reads nothing. A whole chunk bypasses L1.
 template <int Bytes>
 CKGEN_DEVICE void copy_element(u32 to, const char* from, bool is_inside) {
-  asm volatile(
-      "{.reg .pred outside; setp.eq.u32 outside, %3, 0; cp.async.ca.shared.global [%0], [%1], %2, outside;}" ::"r"(to),
-      "l"(from), "n"(Bytes), "r"(int(is_inside))
-      : "memory");
+  if constexpr (Bytes == 16)
+    asm volatile(
+        "{.reg .pred outside; setp.eq.u32 outside, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, outside;}" ::"r"(
+            to),
+        "l"(from), "r"(int(is_inside))
+        : "memory");
+  else
+    asm volatile(
+        "{.reg .pred outside; setp.eq.u32 outside, %3, 0; cp.async.ca.shared.global [%0], [%1], %2, outside;}" ::"r"(
+            to),
+        "l"(from), "n"(Bytes), "r"(int(is_inside))
+        : "memory");
 }
 
 // Keeps the barrier's phase open until this thread's copies so far have landed.

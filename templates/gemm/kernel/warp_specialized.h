@@ -9,7 +9,7 @@
 // A dense scheduler gives every block at least one item, and cuts a tile short only where the matrix ends: the edge
 // maps and TMA's clipping of stores rely on that. For groups, see operand/tma_tile.h and epilogue/tma_store.h.
 //
-//   start: initialise the mbarriers ─► publish them ─► block barrier ─► cluster barrier, if blocks share loads
+//   start: initialise the mbarriers ─► publish them ─► named barriers 0 and 4 ─► cluster barrier, if blocks share loads
 //   end:   if blocks share loads, the producer waits until every stage is empty. An arrival from another block
 //          must land before this one leaves, and a relaxed cluster barrier could overtake it
 //
@@ -37,6 +37,8 @@ struct WarpSpecialized {
   using Math = typename Config::Expression::Math;
   static constexpr int kConsumerWarps = 4 * Config::kGroups, kConsumerThreads = kConsumerWarps * kWaveSize;
   static constexpr int kWarpsPerTile = Config::kWavesM * Config::kWavesN;
+  static constexpr int kProducerThreads = Config::kThreads - kConsumerThreads;
+  static constexpr int kRingWarp = 1;  // which initialises the ring's mbarriers
   static constexpr bool kSharesLoads = Ranks::kGroupSize > 1;
 
   static CKGEN_DEVICE void run(const TmaArguments& args) {
@@ -54,7 +56,8 @@ struct WarpSpecialized {
     } else {
       if (is_elected_lane()) set_up(args, shared, warp);
       wave_barrier();
-      meet();
+      if (warp == kRingWarp) pass_named_barrier<4>(kWaveSize + kProducerThreads);
+      meet<0>(kConsumerThreads);
       if constexpr (Config::kMovesRegisters) take_registers<Config::kConsumerRegisters>();
       consume(args, ring, shared, warp);
     }
@@ -68,7 +71,7 @@ struct WarpSpecialized {
         if (args.whole_maps >> i & 1) prefetch_map(args.operands[i].whole);
         if (args.edge_maps >> i & 1) prefetch_map(args.operands[i].edge);
       }
-    } else if (warp == 1) {
+    } else if (warp == kRingWarp) {
       CKGEN_UNROLL
       for (u32 stage = 0; stage < Config::kStages; ++stage) {
         const Ring slot{shared_address(shared), stage};
@@ -87,9 +90,11 @@ struct WarpSpecialized {
     }
   }
 
-  // Every thread calls it once.
-  static CKGEN_DEVICE void meet() {
-    block_barrier();
+  // Every thread calls it once. The threads of a block barrier must all run the same instruction, so the producer and
+  // the consumers each have their own.
+  template <int Barrier>
+  static CKGEN_DEVICE void meet(int threads) {
+    named_barrier<Barrier>(threads);
     if (kSharesLoads) cluster_barrier();
   }
 
@@ -99,7 +104,7 @@ struct WarpSpecialized {
     Scheduler scheduler;
     Work work;
     scheduler.next(args, work);  // every block has a first item
-    meet();
+    meet<4>(kWaveSize + kProducerThreads);
     pdl_wait();
     if (value_of<Math>(args.gemm.alpha) == 0) return;  // as the consumers decide
     if constexpr (Config::kTakesUnaligned) {
@@ -125,7 +130,7 @@ struct WarpSpecialized {
   // Whole warps run the scheduler of groups, which reads global memory.
   static CKGEN_DEVICE void produce_groups(const TmaArguments& args, Ring ring, int warp) {
     if constexpr (Config::kMovesRegisters) give_up_registers<Config::kProducerRegisters>();
-    meet();
+    meet<4>(kWaveSize + kProducerThreads);
     pdl_wait();
     if (value_of<Math>(args.gemm.alpha) == 0) return;
     if constexpr (Config::A::kIsGathered) {
@@ -159,7 +164,7 @@ struct WarpSpecialized {
     for (Work work; scheduler.next(args, work);) {
       const Gathered a(args, work);
       const typename Ring::B::Loader b(args, work, Ranks::m());
-      const ScaleCopiers<Config, Gathered::kWarps * kWaveSize> scales(args, work);
+      ScaleCopiers<Config, Gathered::kWarps * kWaveSize> scales(args, work);
       CKGEN_ROLLED
       for (int k = 0; k < work.k_length; k += Config::kTileK, ring.step()) {
         sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
@@ -168,7 +173,7 @@ struct WarpSpecialized {
           arrive_expecting(ring.full(), b.bytes);
           b.template load<(Ranks::kM > 1)>(ring.b(), k, ring.full(), Ranks::sharing_b());
         }
-        scales.copy(ring.start(), k);
+        scales.copy(ring, k);
         a.copy(ring.a(), args.gemm.a, k, work.k_length - k);
         if (++in_flight > Gathered::kLag) wait_for_copy_groups<Gathered::kLag>(), publish();
       }
@@ -204,11 +209,11 @@ struct WarpSpecialized {
   static CKGEN_DEVICE void load_scaled_tiles(const TmaArguments& args, Ring& ring, const Work& work) {
     const typename Ring::A::Loader a(args, work, Ranks::n());
     const typename Ring::B::Loader b(args, work, Ranks::m());
-    const ScaleCopiers<Config, kWaveSize> scales(args, work);
+    ScaleCopiers<Config, kWaveSize> scales(args, work);
     CKGEN_ROLLED
     for (int k = work.k_first; k < scales.k_end; k += Config::kTileK, ring.step()) {
       sleep_on_mbarrier(ring.empty(), ring.parity ^ 1);
-      scales.copy(ring.start(), k);
+      scales.copy(ring, k);
       hold_for_copies(ring.full());
       wave_barrier();
       if (is_elected_lane()) {

@@ -114,7 +114,7 @@ struct Staged {
     constexpr int kSteps = kStepsInTile * Scales::kRun / kTileK;
     CKGEN_UNROLL
     for (int run = 0; run < kTileK / Scales::kRun; ++run) {
-      Scales scales(stage, run * Scales::kRun, corner.row, corner.column);
+      Scales scales(stage, stage, run * Scales::kRun, corner.row, corner.column);
       if constexpr (Config::kRunRows == kWaveM) {
         Wave sums;
         multiply_steps<kSteps>(sums, stage, row, column, run * kSteps);

@@ -70,6 +70,13 @@ struct WgmmaTile {
   static CKGEN_DEVICE int wave_row(int warp) { return kSwapped ? 0 : warp_row(warp); }
   static CKGEN_DEVICE int wave_column(int warp) { return kSwapped ? warp_row(warp) : 0; }
 
+  // Else the compiler may convert them between two wgmma, and the assembler would then wait for each.
+  template <int Count>
+  static CKGEN_DEVICE void fence_fragments(typename Reader::Fragment (&fragments)[Count]) {
+    CKGEN_UNROLL
+    for (int i = 0; i < 4 * Count; ++i) fence_operand(fragments[i / 4][i / 2 % 2].at[i % 2]);
+  }
+
   // The matrix descriptor of a tile, from (first_row + row, k) on. Only `first_row` is not a constant.
   template <class Tile>
   static CKGEN_DEVICE u64 descriptor(u32 tile, int first_row, int row, int k) {

@@ -26,11 +26,11 @@ struct RegisterTileOfB {
     return Tile::swizzled(warp_column + Rows::at(lane_index(), 0), lane_index() % 4);
   }
 
-  // From `address`, which is a tile's plus the `lane_offset`, moved by a constant column and k.
-  static CKGEN_DEVICE void read(Fragment& fragment, u32 address, int column, int k) {
+  // `column` and `k` are constants.
+  static CKGEN_DEVICE void read(Fragment& fragment, u32 tile, u32 lane_offset, int column, int k) {
     CKGEN_UNROLL
     for (int half = 0; half < 2; ++half)
-      load_into<kShared>(fragment[half], moved<kLineBytes>(address, Tile::swizzled(column, k + 4 * half)));
+      load_into<kShared>(fragment[half], moved<kLineBytes>(tile + lane_offset, Tile::swizzled(column, k + 4 * half)));
   }
 };
 
@@ -45,11 +45,12 @@ struct RegisterTileOfA {
     return Tile::swizzled(warp_row + Rows::at(lane_index(), 0), lane_index() % 4);
   }
 
-  static CKGEN_DEVICE void read(Fragment& fragment, u32 address, int row, int k) {
+  static CKGEN_DEVICE void read(Fragment& fragment, u32 tile, u32 lane_offset, int row, int k) {
     CKGEN_UNROLL
     for (int i = 0; i < 4; ++i)
-      load_into<kShared>(fragment[i / 2].at[i % 2],
-                         moved<kLineBytes>(address, Tile::swizzled(row + Rows::at(0, i % 2), k + i / 2 * 4)));
+      load_into<kShared>(
+          fragment[i / 2].at[i % 2],
+          moved<kLineBytes>(tile + lane_offset, Tile::swizzled(row + Rows::at(0, i % 2), k + i / 2 * 4)));
   }
 };
 
@@ -69,11 +70,17 @@ struct DequantizedTile {
   }
 
   // `zeros` are the zero points of the lane's two rows.
-  static CKGEN_DEVICE void read(Fragment& fragment, u32 address, int row, int k, Pack<u32, 2> zeros = {}) {
+  static CKGEN_DEVICE void read(Fragment& fragment, u32 tile, u32 lane_offset, int row, int k,
+                                Pack<u32, 2> zeros = {}) {
     CKGEN_UNROLL
     for (int i = 0; i < 4; ++i) {
       const int byte = (k + i / 2 * 8) / kValuesIn<Stored>, in_chunk = byte % kChunkBytes;
-      const char* chunk = moved<Tile::kLineBytes>(address, Tile::swizzled(row + Rows::at(0, i % 2), byte - in_chunk));
+      const u32 offset = Tile::swizzled(row + Rows::at(0, i % 2), byte - in_chunk);
+      // A short line has so few chunks that the lane's offset in each can stay in a register.
+      const char* chunk =
+          Tile::kLineBytes < kLineBytes
+              ? shared_pointer(tile) + (lane_offset ^ offset % Tile::kLineBytes) + (offset - offset % Tile::kLineBytes)
+              : moved<kLineBytes>(tile + lane_offset, offset);
       const u32 word = load<Word, kShared>(chunk + (kIsU4 ? 0 : in_chunk));
       fragment[i / 2].at[i % 2] =
           Dequantize<typename Operand::Compute>::template pair<Stored>(word, kIsU4 ? in_chunk / 4 : 0, zeros.at[i % 2]);

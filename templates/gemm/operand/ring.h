@@ -33,11 +33,15 @@ struct Ring {
   CKGEN_DEVICE u32 start() const { return shared + stage * Config::A::kStagePitch; }
   CKGEN_DEVICE u32 a() const { return shared + stage * Config::A::kStagePitch + Config::A::kOffset; }
   CKGEN_DEVICE u32 b() const { return shared + stage * Config::B::kStagePitch + Config::B::kOffset; }
+  // Less their kScaleOffset.
+  CKGEN_DEVICE u32 scales_of_a() const {
+    return Config::A::kScalesByLap ? shared + parity * Config::A::kRows * kChunkBytes + stage * sizeof(u32) : start();
+  }
   CKGEN_DEVICE u32 full() const { return shared + Config::kBarrierOffset + 16 * stage; }
   CKGEN_DEVICE u32 empty() const { return full() + 8; }
 
-  CKGEN_DEVICE void step() {
-    if (++stage == kStages) stage = 0, parity ^= 1;
+  CKGEN_DEVICE void step(bool moves = true) {
+    if ((stage += moves) == kStages) stage = 0, parity ^= 1;
   }
 
   CKGEN_DEVICE void skip(u32 steps) {

@@ -1,10 +1,18 @@
 // Copies scales into the stages that TMA fills. TMA could not take any strides, so the producer's threads copy a word
 // each by cp.async.
+//
+// Where K is contiguous, each of those words is in a cache line of its own, and a tall tile's take a twentieth of its
+// time or more. So with a ring of four stages, A's scales may lie by lap: a row has one chunk for the four, which one
+// copy can fill. Two laps take turns.
+//
+//   even laps   │ row 0: stages 0 1 2 3 │ row 1: stages 0 1 2 3 │ …
+//   odd laps    │ row 0: stages 0 1 2 3 │ …
 #pragma once
 
 #include <cp_async.h>
 #include <hopper.h>
 
+#include "gemm/operand/ring.h"
 #include "gemm/operand/scales.h"
 
 namespace ckgen {
@@ -43,7 +51,7 @@ struct ScaleCopier {
       const char* from = first[buffer][pass % kPointers] + pass / kPointers * pass_bytes[buffer] +
                          (k / Operand::kScaleK + along / Operand::kScaleK) * block_bytes[buffer];
       if (pass > 0 && down + Threads > Tile::kRows && down + thread >= Tile::kRows) continue;
-      const u32 to = stage + thread * sizeof(u32) + Tile::offset(buffer, down, along);
+      const u32 to = stage + thread * Tile::kRowBytes + Tile::offset(buffer, down, along);
       const bool is_inside = down * Operand::kScaleRows < rows_left && along < k_left;
       // The last word of e8m0 may hang over its line, where anything may lie.
       const int bytes = Operand::kScalesInWord > 1 ? min<u32>(ceil_div<u32>(k_left - along, Tile::kBlock), 4) : 4;
@@ -54,6 +62,16 @@ struct ScaleCopier {
       else
         copy_element<4>(to, from, is_inside);
     }
+  }
+
+  // Of the lap that starts at `k`, if each of this thread's rows has them in a chunk. Returns whether it has.
+  CKGEN_DEVICE bool copy_lap(u32 lap, u32 k, int k_left) const {
+    const char* from = first[0][0] + k / Operand::kScaleK * sizeof(u32);
+    if (block_bytes[0] != sizeof(u32) || u32(u64(from)) % kChunkBytes || k_left <= 3 * Operand::kScaleK) return false;
+    CKGEN_UNROLL
+    for (int down = 0; down < Tile::kRows; down += Threads, from += pass_bytes[0])
+      copy_element<kChunkBytes>(lap + thread * kChunkBytes + Tile::offset(0, down, 0), from, down < rows_left);
+    return true;
   }
 };
 
@@ -69,13 +87,17 @@ struct ScaleCopiers {
   ScaleCopier<Config, typename Config::A, Threads> a;
   ScaleCopier<Config, typename Config::B, Threads> b;
   int k_end;
+  bool has_lap = false;
 
   CKGEN_DEVICE ScaleCopiers(const TmaArguments& args, const Work& work)
       : a(args, work), b(args, work), k_end(work.k_first + work.k_length) {}
 
-  CKGEN_DEVICE void copy(u32 stage, int k) const {
-    a.copy(stage, k, k_end - k);
-    b.copy(stage, k, k_end - k);
+  CKGEN_DEVICE void copy(const Ring<Config>& ring, int k) {
+    if constexpr (Config::A::kScalesByLap) {
+      if (ring.stage == 0) has_lap = a.copy_lap(ring.scales_of_a(), k, k_end - k);
+    }
+    if (!has_lap) a.copy(ring.scales_of_a(), k, k_end - k);
+    b.copy(ring.start(), k, k_end - k);
   }
 };
 

@@ -9,6 +9,7 @@
 //   kScaleK, kScaleRows   the block that shares a scale. kScaleK is zero if it has none
 //   kScalesInWord         along K. More than one only for e8m0 that is copied as it is
 //   kScaleOffset          where they lie in a stage, by buffer, then K, then row
+//   kScalesByLap          whether they lie outside the stages instead: see scale_copier.h
 //
 // An instruction that takes e8m0 scales is fed them, and needs no second sum. Theirs lie as its lanes hold them.
 //
@@ -37,9 +38,11 @@ struct ScaleTile {
   static constexpr int kWordK = kBlock * Operand::kScalesInWord, kWords = Config::kTileK / kWordK;
   static constexpr int kRows = ceil_div(Operand::kRows, Operand::kScaleRows);
 
+  static constexpr int kRowBytes = Operand::kScalesByLap ? kChunkBytes : sizeof(u32);
+
   // `row` counts rows of scales.
   static CKGEN_DEVICE constexpr u32 offset(int buffer, u32 row, u32 k) {
-    return Operand::kScaleOffset + ((buffer * kWords + k / kWordK) * kRows + row) * sizeof(u32);
+    return Operand::kScaleOffset + ((buffer * kWords + k / kWordK) * kRows + row) * kRowBytes;
   }
 
   // Of a lane's rows. An MFMA's lie in fours, though its registers hold them apart.
@@ -60,7 +63,7 @@ struct ScaleTile {
     CKGEN_UNROLL
     for (int i = 0; kIsPresent && i < Axis::kCount; i += kAtOnce)
       load_into<kShared>(words.at[i / kAtOnce],
-                         stage + row * sizeof(u32) + offset(buffer, Axis::offset(i) / Operand::kScaleRows, k));
+                         stage + row * kRowBytes + offset(buffer, Axis::offset(i) / Operand::kScaleRows, k));
     return bit_cast<Pack<u32, Axis::kCount>>(words);
   }
 
@@ -113,12 +116,12 @@ struct LaneScales {
   // The longest run that lies within a block of each operand.
   static constexpr int kRun = min(A::kBlock, B::kBlock);
 
-  const int k;
+  int k;
   Pack<u32, Rows::kCount> a;
   Pack<u32, Columns::kCount> b[Config::B::kBuffers];
 
-  CKGEN_DEVICE LaneScales(const char* stage, int k, int wave_row, int wave_column)
-      : k(k), a(A::template read<Rows>(stage, 0, wave_row, k)) {
+  CKGEN_DEVICE LaneScales(const char* stage_of_a, const char* stage, int k, int wave_row, int wave_column)
+      : k(k), a(A::template read<Rows>(stage_of_a, 0, wave_row, k)) {
     CKGEN_UNROLL
     for (int product = 0; product < Config::B::kBuffers; ++product)
       b[product] = B::template read<Columns>(stage, product, wave_column, k);
