@@ -94,7 +94,8 @@ class BackgroundChooser(Chooser):
                     "No kernel for this product is loaded, and none can be while a graph is being captured. "
                     "Run the model once before capturing it."
                 )
-            show(f"compiling {selected.instance.name}, one of {max(len(BUILDS.pending()), 1)} under way")
+            builds = len(BUILDS.pending())
+            show(f"compiling {selected.instance.name}" + f", one of {builds} under way" * (builds > 1))
         if plan is None or plan is selected:
             return super().compiled()  # a build that has started holds the cache's lock, so it is not done twice
         if failure := BUILDS.failure(self.device, selected.instance):
