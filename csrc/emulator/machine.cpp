@@ -134,6 +134,7 @@ void ckgen_emu_named_barrier(int id, int threads, bool waits) {
 }
 
 void ckgen_emu_mbarrier_init(u32 address, int arrivals) {
+  stop_at(kRunnable);  // so that a wave that does not wait for it comes too early
   if (Mbarrier* barrier = mbarrier_at(address, true))
     *barrier = {0, u32(arrivals), u32(arrivals), 0, Mbarrier::kMark, false};
   stop_if_faulted();

@@ -72,3 +72,12 @@ def test_every_spelling_of_a_schedule_is_one_instance_that_is_named_and_stored_a
     [instance] = {derived(tile="64x64x64", schedule=word) for word in words}
     assert instance.as_spec()["schedule"] == stored
     assert ("_alternate_" in instance.name) == (stored == "alternate")
+
+
+def test_a_tall_tile_with_block_scales_has_four_stages_and_a_narrow_one_keeps_more():
+    spec = {"op": "gemm", "target": "sm90a", "pipeline": "wgmma", "dtype": "f8e4m3", "layout": "RCR"}
+    spec |= {"scales": {"a": "1x128", "b": "128x128"}}
+    tall, narrow = expand_spec(spec | {"tile": ["256x128x128", "192x32x128"]}).instances
+    assert (tall.stages, tall.has_scales_by_lap, narrow.stages, narrow.has_scales_by_lap) == (4, True, 6, False)
+    with pytest.raises(SpecError, match="stages 5: shared memory holds 4"):
+        expand_spec(spec | {"tile": "256x128x128", "stages": 5})

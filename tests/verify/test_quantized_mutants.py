@@ -18,6 +18,13 @@ MUTANTS = {
     "weights are overwritten under a read": (INT4, "wgmma_runs.h", "is_last) fence_async_proxy();", "is_last);"),
     "a stage is read ahead before it is full": (AHEAD, "wgmma_runs.h", "wait_mbarrier(next.full(), next.parity)", ""),
     "laps share their scales": (LAPS, "ring.h", "shared + parity *", "shared + 0 *"),
+    "a lap's chunk is misaligned": (LAPS, "scale_copier.h", " || u32(u64(from)) % kChunkBytes", ""),
+    "the producer starts before the ring is set up": (
+        INT4,
+        "warp_specialized.h",
+        "warp == kRingWarp) pass",
+        "warp == 0) pass",
+    ),
     "every lap copies the first": (LAPS, "scale_copier.h", "k / Operand::kScaleK * sizeof(u32)", "0"),
 }
 

@@ -67,9 +67,9 @@ def overlaid_layout(buffers: Buffers, stages: int, waves: int, staging: int, is_
     return SharedLayout(total, operands, 0, staging)
 
 
-def ring_layout(buffers: Buffers, stages: int, consumer_waves: int, wave_staging: int, laps: int) -> SharedLayout:
-    """│ A B │ A B │ … │ `laps` bytes of scales │ each consumer wave's staging │ each stage's mbarriers │ scratch │"""
+def ring_layout(buffers: Buffers, stages: int, consumer_waves: int, wave_staging: int, lap_bytes: int) -> SharedLayout:
+    """│ A B │ A B │ … │ scales by lap │ each consumer wave's staging │ each stage's mbarriers │ scratch │"""
     operands = _stage_by_stage(buffers)
-    staging = stages * operands[0].stage_pitch + laps
+    staging = stages * operands[0].stage_pitch + lap_bytes
     barriers = staging + consumer_waves * wave_staging
     return SharedLayout(barriers + stages * BARRIER_BYTES + SCRATCH_BYTES, operands, staging, wave_staging, barriers)

@@ -24,7 +24,7 @@ from ckgen.spec.gemm.shared import (
 from ckgen.spec.instance import blocks_by_shared_memory, register_limit
 
 GROUP_WAVES = 4
-DEEP_RING = 4  # stages that hide the latency of memory, though the consumers hold two
+_LAP_STAGES = CHUNK_BYTES // 4  # whose f32 scales fill a chunk
 _LONGEST_BOX = 256
 _SWIZZLED_LINES = 8  # after which the swizzle repeats
 _MOST_LINES_OF_K = 4
@@ -265,23 +265,30 @@ def _producers_and_blocks(draft: TmaFedInstance, most_blocks: int) -> tuple[int,
 
 
 def _layout(draft: TmaFedInstance, stages: int, wave_staging: int) -> SharedLayout:
-    laps = 2 * draft.operands[0].rows * CHUNK_BYTES * draft.has_scales_by_lap
-    return ring_layout(draft.buffers, stages, draft.groups * GROUP_WAVES, wave_staging, laps)
+    lap_bytes = 2 * draft.operands[0].rows * CHUNK_BYTES * draft.has_scales_by_lap
+    return ring_layout(draft.buffers, stages, draft.groups * GROUP_WAVES, wave_staging, lap_bytes)
+
+
+def _by_lap(draft: Kind) -> Kind | None:
+    """With A's scales by lap, if that fits. It is worth halving the epilogue's staging."""
+    draft = replace(draft, stages=_LAP_STAGES, has_scales_by_lap=True)
+    layouts = (_layout(draft, _LAP_STAGES, size) for size in (TMA_STAGING_BYTES, TMA_STAGING_BYTES // 2))
+    return next((replace(draft, shared=each) for each in layouts if each.total <= draft.target.shared_bytes), None)
 
 
 def _with_ring(draft: Kind, choice: Choice) -> Kind:
     """With its stages and their layout."""
-    room, wave_staging = choice.target.shared_bytes, TMA_STAGING_BYTES
-    if draft.wants_scales_by_lap and choice.stages in (None, DEEP_RING):
-        # They are worth half the staging.
-        by_lap = replace(draft, has_scales_by_lap=True)
-        for size in wave_staging, wave_staging // 2:
-            if (shared := _layout(by_lap, DEEP_RING, size)).total <= room:
-                return replace(by_lap, stages=DEEP_RING, shared=shared)
-    besides, stage = _layout(draft, 0, wave_staging).total, draft.stage_bytes + BARRIER_BYTES
-    stages = choice.stages or max(2, min(_MOST_DERIVED_STAGES, (room - besides) // stage))
+    besides, stage = _layout(draft, 0, TMA_STAGING_BYTES).total, draft.stage_bytes + BARRIER_BYTES
+    fitting = (choice.target.shared_bytes - besides) // stage
+    if draft.wants_scales_by_lap and (by_lap := _by_lap(draft)):
+        if (choice.stages or max(fitting, _LAP_STAGES)) == _LAP_STAGES:
+            return by_lap
+        if choice.stages and choice.stages > _LAP_STAGES > fitting:
+            rule = f"stages {choice.stages}: shared memory holds {_LAP_STAGES} of tile {choice.tile}."
+            raise Illegal("stages", rule, stages=[_LAP_STAGES])
+    stages = choice.stages or max(2, min(_MOST_DERIVED_STAGES, fitting))
     rules.require_stages_fit(choice, stages, stage, LINE_BYTES // choice.types.input.size, besides)
-    return replace(draft, stages=stages, shared=_layout(draft, stages, wave_staging))
+    return replace(draft, stages=stages, shared=_layout(draft, stages, TMA_STAGING_BYTES))
 
 
 def derive(kind: type[Kind], choice: Choice, instruction: Instruction, grids: list[Grid]) -> Kind:

@@ -10,7 +10,7 @@ from ckgen.spec.gemm.instance import Choice, Constants, Operand, Product
 from ckgen.spec.gemm.parts import CLUSTER_SCHEDULER, DIRECT_STORE, TMA_STORE, WARP_SPECIALIZED_KERNEL, Part, Parts
 from ckgen.spec.gemm.shared import LINE_BYTES, power_of_two_above
 from ckgen.spec.gemm.subtile import widest_subtile
-from ckgen.spec.gemm.tma_fed import DEEP_RING, GROUP_WAVES, TmaFedInstance
+from ckgen.spec.gemm.tma_fed import GROUP_WAVES, TmaFedInstance
 from ckgen.spec.gemm.types import BY_ROW, MX
 from ckgen.spec.instance import register_limit
 
@@ -20,8 +20,9 @@ _WORKING_REGISTERS = 40
 _MOST_GATHERED_SCALES = 128
 _MOST_VALUES = {1: 176, 2: 176, 3: 104}  # in a lane, by the number of consumer warpgroups
 _REGISTERS_BESIDE_INSTRUCTION = 32
-_TALL_ROWS = 192
-_SPARE_WORKING_REGISTERS = 8
+_DEEP_RING = 4  # stages that hide the latency of memory, though a warpgroup that reads ahead holds two
+_TALL_ROWS = 192  # with fewer, a ring has room for more than a lap's stages
+_SPARE_WORKING_REGISTERS = 8  # that the main loop does without, and does not spill
 
 
 def _reads_b_into_registers(product: Product) -> bool:
@@ -103,7 +104,7 @@ class WgmmaInstance(TmaFedInstance):
         is_converted = self.operands[1].is_converted
         is_wide = self.instruction_width >= (LEFT_ROWS if is_converted else 2 * LEFT_ROWS)
         registers = self.needed_registers + self._run_registers - _SPARE_WORKING_REGISTERS
-        return is_wide and self.stages >= DEEP_RING and registers <= self.lane_registers
+        return is_wide and self.stages >= _DEEP_RING and registers <= self.lane_registers
 
     @property
     def wants_scales_by_lap(self) -> bool:

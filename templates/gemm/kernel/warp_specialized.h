@@ -9,7 +9,8 @@
 // A dense scheduler gives every block at least one item, and cuts a tile short only where the matrix ends: the edge
 // maps and TMA's clipping of stores rely on that. For groups, see operand/tma_tile.h and epilogue/tma_store.h.
 //
-//   start: initialise the mbarriers ─► publish them ─► named barriers 0 and 4 ─► cluster barrier, if blocks share loads
+//   start: one warp initialises the ring's mbarriers and publishes them. It arrives at a barrier that the producer
+//          waits at, and the consumers meet at another. If blocks share loads, a cluster barrier follows
 //   end:   if blocks share loads, the producer waits until every stage is empty. An arrival from another block
 //          must land before this one leaves, and a relaxed cluster barrier could overtake it
 //
@@ -39,6 +40,8 @@ struct WarpSpecialized {
   static constexpr int kWarpsPerTile = Config::kWavesM * Config::kWavesN;
   static constexpr int kProducerThreads = Config::kThreads - kConsumerThreads;
   static constexpr int kRingWarp = 1;  // which initialises the ring's mbarriers
+  // Named barriers. One for the whole block would have to be the same instruction in every thread.
+  static constexpr int kConsumerStart = 0, kProducerStart = 4;
   static constexpr bool kSharesLoads = Ranks::kGroupSize > 1;
 
   static CKGEN_DEVICE void run(const TmaArguments& args) {
@@ -56,8 +59,8 @@ struct WarpSpecialized {
     } else {
       if (is_elected_lane()) set_up(args, shared, warp);
       wave_barrier();
-      if (warp == kRingWarp) pass_named_barrier<4>(kWaveSize + kProducerThreads);
-      meet<0>(kConsumerThreads);
+      if (warp == kRingWarp) pass_named_barrier<kProducerStart>(kWaveSize + kProducerThreads);
+      meet<kConsumerStart>(kConsumerThreads);
       if constexpr (Config::kMovesRegisters) take_registers<Config::kConsumerRegisters>();
       consume(args, ring, shared, warp);
     }
@@ -90,8 +93,7 @@ struct WarpSpecialized {
     }
   }
 
-  // Every thread calls it once. The threads of a block barrier must all run the same instruction, so the producer and
-  // the consumers each have their own.
+  // Every thread calls it once.
   template <int Barrier>
   static CKGEN_DEVICE void meet(int threads) {
     named_barrier<Barrier>(threads);
@@ -104,7 +106,7 @@ struct WarpSpecialized {
     Scheduler scheduler;
     Work work;
     scheduler.next(args, work);  // every block has a first item
-    meet<4>(kWaveSize + kProducerThreads);
+    meet<kProducerStart>(kWaveSize + kProducerThreads);
     pdl_wait();
     if (value_of<Math>(args.gemm.alpha) == 0) return;  // as the consumers decide
     if constexpr (Config::kTakesUnaligned) {
@@ -130,7 +132,7 @@ struct WarpSpecialized {
   // Whole warps run the scheduler of groups, which reads global memory.
   static CKGEN_DEVICE void produce_groups(const TmaArguments& args, Ring ring, int warp) {
     if constexpr (Config::kMovesRegisters) give_up_registers<Config::kProducerRegisters>();
-    meet<4>(kWaveSize + kProducerThreads);
+    meet<kProducerStart>(kWaveSize + kProducerThreads);
     pdl_wait();
     if (value_of<Math>(args.gemm.alpha) == 0) return;
     if constexpr (Config::A::kIsGathered) {

@@ -6,6 +6,8 @@
 //
 //   lanes          issue 0 ─ read 1 ─ wait ─ add 0 ─ issue 1 ─ read 2 ─ wait ─ add 1 ─ …
 //   tensor cores      └──── products 0 ───┘ another's   └──── products 1 ───┘ another's
+//
+// Plain fp8 has nothing to read, and only waits early for the next stage.
 #pragma once
 
 #include "gemm/mainloop/wgmma_tile.h"

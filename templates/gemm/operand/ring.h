@@ -33,7 +33,7 @@ struct Ring {
   CKGEN_DEVICE u32 start() const { return shared + stage * Config::A::kStagePitch; }
   CKGEN_DEVICE u32 a() const { return shared + stage * Config::A::kStagePitch + Config::A::kOffset; }
   CKGEN_DEVICE u32 b() const { return shared + stage * Config::B::kStagePitch + Config::B::kOffset; }
-  // Less their kScaleOffset.
+  // The base to which ScaleTile::offset is added.
   CKGEN_DEVICE u32 scales_of_a() const {
     return Config::A::kScalesByLap ? shared + parity * Config::A::kRows * kChunkBytes + stage * sizeof(u32) : start();
   }

@@ -1,9 +1,10 @@
 // Copies scales into the stages that TMA fills. TMA could not take any strides, so the producer's threads copy a word
 // each by cp.async.
 //
-// Where K is contiguous, each of those words is in a cache line of its own, and a tall tile's take a twentieth of its
-// time or more. So with a ring of four stages, A's scales may lie by lap: a row has one chunk for the four, which one
-// copy can fill. Two laps take turns.
+// Where A's scales have K contiguous, each of those words is in a cache line of its own, which slows a tall tile. So
+// they may lie by lap, which is one trip round a ring of four stages. A row has one chunk for the lap, and one copy
+// fills it if the four scales are an aligned chunk in memory too. Otherwise each stage copies its word. When a lap
+// starts, only the one before can still be read, so two buffers are enough.
 //
 //   even laps   │ row 0: stages 0 1 2 3 │ row 1: stages 0 1 2 3 │ …
 //   odd laps    │ row 0: stages 0 1 2 3 │ …
@@ -64,10 +65,14 @@ struct ScaleCopier {
     }
   }
 
-  // Of the lap that starts at `k`, if each of this thread's rows has them in a chunk. Returns whether it has.
+  // Copies the four scales from `k` on for each of this thread's rows, if it can. Returns whether it did.
   CKGEN_DEVICE bool copy_lap(u32 lap, u32 k, int k_left) const {
+    static_assert(Config::kStages * sizeof(u32) == kChunkBytes && Config::kTileK == Operand::kScaleK);
+    static_assert(kBuffers == 1 && Tile::kRows % Threads == 0);
+    // The next work item copies the rest of a lap that this one does not finish, and two copies are not ordered.
+    if (k_left <= (Config::kStages - 1) * Config::kTileK) return false;
     const char* from = first[0][0] + k / Operand::kScaleK * sizeof(u32);
-    if (block_bytes[0] != sizeof(u32) || u32(u64(from)) % kChunkBytes || k_left <= 3 * Operand::kScaleK) return false;
+    if (block_bytes[0] != sizeof(u32) || u32(u64(from)) % kChunkBytes) return false;
     CKGEN_UNROLL
     for (int down = 0; down < Tile::kRows; down += Threads, from += pass_bytes[0])
       copy_element<kChunkBytes>(lap + thread * kChunkBytes + Tile::offset(0, down, 0), from, down < rows_left);

@@ -120,11 +120,11 @@ struct LaneScales {
   Pack<u32, Rows::kCount> a;
   Pack<u32, Columns::kCount> b[Config::B::kBuffers];
 
-  CKGEN_DEVICE LaneScales(const char* stage_of_a, const char* stage, int k, int wave_row, int wave_column)
-      : k(k), a(A::template read<Rows>(stage_of_a, 0, wave_row, k)) {
+  CKGEN_DEVICE LaneScales(const char* base_of_a, const char* base_of_b, int k, int wave_row, int wave_column)
+      : k(k), a(A::template read<Rows>(base_of_a, 0, wave_row, k)) {
     CKGEN_UNROLL
     for (int product = 0; product < Config::B::kBuffers; ++product)
-      b[product] = B::template read<Columns>(stage, product, wave_column, k);
+      b[product] = B::template read<Columns>(base_of_b, product, wave_column, k);
   }
 
   // To other rows, with the same columns.
