@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ckgen.hardware.dtypes import DTYPES
+from ckgen.hardware.dtypes import DTYPES, U4
+from ckgen.spec.gemm.types import BY_BLOCK, BY_ROW, Scales
 from ckgen.workloads import GemmProblem, TrsmProblem
 
 _LEAST_OPERATIONS, _MOST_OPERATIONS = 2e6, 6e11
@@ -53,6 +56,16 @@ def gemm_problems(seed: int) -> Iterator[Problem]:
         problem = Problem("drawn", dtype, random.choice(("RR", "RC", "CR", "CC")), batch, m, n, k)
         if _LEAST_OPERATIONS <= 2 * batch * m * n * k <= _MOST_OPERATIONS and problem.bytes <= _MOST_BYTES:
             yield problem
+
+
+def quantized_problems(seed: int) -> Iterator[GemmProblem]:
+    """Linear layers of large models, with weights of eight or four bits."""
+    random, fp8, bf16 = Random(seed), DTYPES["f8e4m3"], DTYPES["bf16"]
+    block_scaled: dict[str, Any] = {"dtype": fp8, "scales": Scales(BY_ROW, BY_BLOCK)}
+    int4: dict[str, Any] = {"b_dtype": U4, "scales": Scales(None, BY_ROW)}
+    for kind in cycle((block_scaled, int4, {"dtype": fp8}, block_scaled, int4, {"b_dtype": DTYPES["i8"]})):
+        m, n, k = _log_uniform(random, 8192), *(512 * _log_uniform(random, 64) for _ in range(2))
+        yield replace(GemmProblem(bf16, bf16, "RCR", 1, m, n, k, k, k, n, 0, 0, 0), **kind)
 
 
 def trsm_problems(seed: int) -> Iterator[TrsmProblem]:

@@ -6,6 +6,7 @@ problem in four is held out of the fit.
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,13 @@ def _constants_that_count(timings: Timings, constants: Constants) -> list[str]:
     return [name for name, value in constants.items() if (timings.costs(constants | {name: 2 * value}) != costs).any()]
 
 
-def fitted(timings: Timings, start: Constants, steps: int = 40, starts_near: bool = False) -> Constants:
+def fitted(
+    timings: Timings, start: Constants, steps: int = 40, starts_near: bool = False, only: Sequence[str] = ()
+) -> Constants:
     """First to the times, and then to the choices. It moves logarithms, so a constant of zero stays zero."""
-    names = _constants_that_count(timings, start)
+    names = [name for name in _constants_that_count(timings, start) if name in only or not only]
+    if not names:
+        return start
 
     def moved(logs: NDArray[np.float64]) -> Constants:
         return start | {name: start[name] * factor for name, factor in zip(names, np.exp(logs), strict=True)}
@@ -93,15 +98,18 @@ def main() -> None:
     parser.add_argument("--specs", type=Path, nargs="*", default=[], help="candidates beside the shipped ones")
     parser.add_argument("--ablate", action="store_true", help="also fit with each constant at zero in turn")
     parser.add_argument("--write", action="store_true", help="fit, and replace the target's constants")
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="move only these, such as tma.launch")
     arguments = parser.parse_args()
 
     everything = Timings.read(arguments.timings, arguments.target, arguments.specs)
     constants = flattened(cost_model(arguments.target))
+    if unknown := set(arguments.only) - set(constants):
+        parser.error(f"--only: the model has no {min(unknown)}. See {cost_model_file(arguments.target).name}.")
     for op in everything.operations:
         train, held_out = everything.split(op)
         print(f"{op}, held out, with today's constants: {regret(held_out, constants)}")
         if arguments.write:
-            constants = fitted(train, constants)
+            constants = fitted(train, constants, only=arguments.only)
             print(f"{op}, fitted on: {regret(train, constants)}\n{op}, held out: {regret(held_out, constants)}")
         if arguments.ablate:
             ablate(train, held_out, constants)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.drawn import Problem as Drawn
-from benchmarks.drawn import gemm_problems, trsm_problems
+from benchmarks.drawn import gemm_problems, quantized_problems, trsm_problems
 from ckgen.compile.process import in_parallel
 from ckgen.dispatch.dispatch import Dispatch
 from ckgen.dispatch.timing import Graph, Rotation, settle
@@ -53,13 +53,15 @@ def _varied(problem: Drawn, turn: int) -> GemmProblem:
 
 
 def drawn(op: str, seed: int) -> Iterator[Problem]:
+    if op == "quantized":
+        return quantized_problems(seed)
     return trsm_problems(seed) if op == "trsm" else map(_varied, gemm_problems(seed), count())
 
 
 def _other_plans(dispatch: Dispatch, plan: Plan) -> list[Choice]:
     """Of the same instance, with other splits of K or other schedules of a solve."""
     if plan.instance.op == "gemm":
-        others = [{"split_k": each} for each in (1, max(1, plan.split_k // 2), 2 * plan.split_k)]
+        others = [{"split_k": each} for each in (1, max(1, plan.split_k // 2), plan.split_k + 1, 2 * plan.split_k)]
     else:
         others = [{"chain_tiles": 2**chain, "reach": 2**reach} for chain in range(7) for reach in range(7)]
     choices = [Choice(Plan(plan.instance, dispatch.device, dispatch.call, **each), each) for each in others]
@@ -111,7 +113,7 @@ def timed(problem: Problem, device: Device, specs: Sequence[Path], torch: Any) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fit_timings", description="Time plans for the fit.")
-    parser.add_argument("op", choices=("gemm", "trsm"))
+    parser.add_argument("op", choices=("gemm", "quantized", "trsm"))
     parser.add_argument("out", type=Path, help="the .json.gz file to write")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=800, help="how many problems to draw")

@@ -92,6 +92,11 @@ struct TmaModel {
   f64 per_fragment_read;
   f64 lone_warp;
 
+  // wgmma whose operands are converted or whose sums are scaled, for each cycle of those vector instructions.
+  f64 vector_slowdown;  // of the products, with which they share the registers' ports
+  f64 vector_latency;   // of the warpgroup that runs them
+  f64 run_latency;      // for each wait for a warpgroup's own products
+
   // The cache and memory.
   f64 cache_bytes_per_cycle;
   f64 unit_memory_bytes_per_cycle;

@@ -65,8 +65,12 @@ inline f64 product_cycles(const TmaModel& model, const GemmKernel& kernel, f64 t
   // Each wgmma reads its 64 rows of the left operand anew, so a narrow one is bound by shared memory.
   if (const f64 width = kernel.wgmma_width) {
     const f64 products = kernel.cycles_per_k_tile * max(model.matrix_slowdown, (64 + width) / (2 * width));
+    const f64 vector = kernel.vector_cycles_per_k_tile;
+    if (vector == 0) return products;
     // A warpgroup waits for its own products before it scales them, so only another's can overlap that.
-    return partly_hidden(products, kernel.vector_cycles_per_k_tile, 1 / (kernel.consumer_groups * together));
+    const f64 runs = group_elements(kernel) * kernel.b.buffers / (64 * width) * max(f64(kernel.tile_k) / 128, 1.0);
+    const f64 alone = (products + model.vector_latency * vector) / kernel.consumer_groups + runs * model.run_latency;
+    return max(products + model.vector_slowdown * vector, alone / together);
   }
   // A lane with few accumulators reads much for them, and a SIMD with one warp idles while that warp reads.
   const f64 lane_accumulators = group_elements(kernel) / 128;

@@ -27,6 +27,12 @@ dtype: [f16, bf16]
 tile: 16x64x16
 target: hopper
 ---
+op: gemm
+pipeline: tiny
+dtype: f32
+tile: 16x64x4
+target: hopper
+---
 # Vectors times matrices, with a short K.
 op: gemm
 pipeline: tiny

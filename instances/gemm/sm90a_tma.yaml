@@ -16,7 +16,7 @@ op: gemm
 target: hopper
 pipeline: tma
 dtype: f32
-tile: 128x64x32
+tile: [128x64x32, 128x32x32]
 waves: 4x1
 stages: 4
 ---
@@ -39,6 +39,14 @@ op: gemm
 target: hopper
 pipeline: tma
 dtype: f64
-tile: [64x64x16, 32x64x16]
+tile: [64x64x16, 32x64x16, 32x32x16]
 waves: 2x2
+stages: 4
+---
+op: gemm
+target: hopper
+pipeline: tma
+dtype: f64
+tile: 128x16x16
+waves: 4x1
 stages: 4
