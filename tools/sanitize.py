@@ -3,6 +3,7 @@
     python -m tools.sanitize [--tool memcheck] [--cases 8]
 
 The kinds come from the soak's instances, so they include epilogues, transforms and indices that are not shipped.
+docs/verification.md says which of them racecheck cannot judge.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Hashable
+from functools import cache
 from itertools import product
 from random import Random
 
@@ -42,8 +44,19 @@ def _traits(instance: Instance) -> set[Hashable]:
     return {(instance.op, instance.pipeline), *((instance.pipeline, *each) for each in traits.items())}
 
 
-def one_of_each_kind() -> list[Instance]:
-    left = Soak(load_catalogue(None, [_TARGET]).instances, Emulator(_TARGET), 0, _UNSHIPPED).instances
+def _suits_racecheck(instance: Instance) -> bool:
+    if not isinstance(instance, GemmInstance) or instance.pipeline not in ("wgmma", "tma", "cpasync"):
+        return True
+    return not (any(instance.types.scales) or instance.types.d or instance.gathers or instance.scatters)
+
+
+@cache
+def _drawn() -> list[Instance]:
+    return Soak(load_catalogue(None, [_TARGET]).instances, Emulator(_TARGET), 0, _UNSHIPPED).instances
+
+
+def one_of_each_kind(tool: str) -> list[Instance]:
+    left = [each for each in _drawn() if tool != "racecheck" or _suits_racecheck(each)]
     traits, chosen = {each: _traits(each) for each in left}, []
     missing = set().union(*traits.values())
     while missing:
@@ -65,26 +78,27 @@ def main() -> None:
     parser.add_argument("--tool", action="append", choices=TOOLS, help="only this tool; repeats")
     parser.add_argument("--cases", type=int, default=1000, help="the most for each kernel")
     parser.add_argument("--share", type=int, nargs=2, help=argparse.SUPPRESS)  # of a child: its number, and of how many
-    arguments, instances = parser.parse_args(), one_of_each_kind()
+    arguments = parser.parse_args()
+    tools = {tool: one_of_each_kind(tool) for tool in arguments.tool or TOOLS}
     if arguments.share:
-        first, step = arguments.share
+        (first, step), [instances] = arguments.share, tools.values()
         found = [line for each in instances[first::step] for line in failures(each, open_device(), arguments.cases)]
         sys.exit("\n".join(found) or None)
 
-    list(in_parallel(build_for_gpu, instances))
-    tools = arguments.tool or TOOLS
+    list(in_parallel(build_for_gpu, {each for instances in tools.values() for each in instances}))
     shares = max(len(os.sched_getaffinity(0)) // len(tools), 1)
 
     def is_clean(job: tuple[str, int]) -> bool:
         tool, share = job
         command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", sys.executable, "-m", "tools.sanitize"]
-        command += ["--cases", str(arguments.cases), "--share", str(share), str(shares)]
+        command += ["--tool", tool, "--cases", str(arguments.cases), "--share", str(share), str(shares)]
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
         print(f"{tool}, part {share + 1} of {shares}: {done.stdout if done.returncode else 'clean'}", flush=True)
         return not done.returncode
 
     outcomes = list(in_parallel(is_clean, list(product(tools, range(shares)))))
-    print(f"{len(instances)} kernels under {', '.join(tools)}: {'clean' if all(outcomes) else 'not clean'}.")
+    counts = ", ".join(f"{len(instances)} kernels under {tool}" for tool, instances in tools.items())
+    print(f"{counts}: {'clean' if all(outcomes) else 'not clean'}.")
     sys.exit(not all(outcomes))
 
 

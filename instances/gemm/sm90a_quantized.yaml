@@ -34,7 +34,7 @@ pipeline: wgmma
 dtype: {a: [f16, bf16], b: u4}
 scales: {b: 1x128}
 layout: RCR
-tile: [8x64x256, 16x64x256]
+tile: 16x64x256
 stages: 3
 ---
 op: gemm

@@ -119,7 +119,7 @@ target: hopper
 pipeline: wgmma
 dtype: [f8e4m3, f8e5m2]
 layout: RCR
-tile: 128x128x128
+tile: [256x128x128, 128x128x128]
 cluster: 1x2
 ---
 op: gemm
