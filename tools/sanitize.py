@@ -3,7 +3,7 @@
     python -m tools.sanitize [--tool memcheck] [--cases 8]
 
 The kinds come from the soak's instances, so they include epilogues, transforms and indices that are not shipped.
-docs/verification.md says which of them racecheck cannot judge.
+docs/verification.md says which of them racecheck and synccheck cannot judge.
 """
 
 import argparse
@@ -44,10 +44,14 @@ def _traits(instance: Instance) -> set[Hashable]:
     return {(instance.op, instance.pipeline), *((instance.pipeline, *each) for each in traits.items())}
 
 
-def _suits_racecheck(instance: Instance) -> bool:
+def _can_judge(tool: str, instance: Instance) -> bool:
     if not isinstance(instance, GemmInstance) or instance.pipeline not in ("wgmma", "tma", "cpasync"):
         return True
-    return not (any(instance.types.scales) or instance.types.d or instance.gathers or instance.scatters)
+    has_scales = any(instance.types.scales)
+    if tool == "racecheck":
+        return not (has_scales or instance.types.d or instance.gathers or instance.scatters)
+    holds_a_barrier = (has_scales and not instance.gathers) or getattr(instance, "takes_unaligned", False)
+    return tool != "synccheck" or not holds_a_barrier
 
 
 @cache
@@ -56,7 +60,7 @@ def _drawn() -> list[Instance]:
 
 
 def one_of_each_kind(tool: str) -> list[Instance]:
-    left = [each for each in _drawn() if tool != "racecheck" or _suits_racecheck(each)]
+    left = [each for each in _drawn() if _can_judge(tool, each)]
     traits, chosen = {each: _traits(each) for each in left}, []
     missing = set().union(*traits.values())
     while missing:

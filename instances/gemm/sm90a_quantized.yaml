@@ -6,7 +6,7 @@ pipeline: wgmma
 dtype: f8e4m3
 scales: {a: 1x128, b: 128x128}
 layout: RCR
-tile: [256x128x128, 128x64x128, 64x128x128, 64x64x256, 64x32x256, 32x64x256]
+tile: [256x128x128, 128x64x128, 64x128x128, 64x64x256, 64x32x256]
 ---
 op: gemm
 target: hopper
@@ -43,7 +43,7 @@ pipeline: wgmma
 dtype: {a: [f16, bf16], b: u4}
 scales: {b: 1x128}
 layout: RCR
-tile: [16x256x256, 32x128x256, 64x128x128, 64x192x128, 64x256x128, 128x128x128]
+tile: [16x256x256, 32x128x256, 64x128x128, 64x192x128, 64x256x128, 96x128x128, 128x128x128]
 ---
 # Weights of eight bits, whose scales the epilogue applies.
 op: gemm

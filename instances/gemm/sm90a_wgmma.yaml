@@ -132,6 +132,14 @@ tile: [128x64x128, 64x64x256, 16x64x256]
 op: gemm
 target: hopper
 pipeline: wgmma
+dtype: [f8e4m3, f8e5m2]
+layout: RCR
+tile: 16x64x256
+stages: 4
+---
+op: gemm
+target: hopper
+pipeline: wgmma
 dtype: i8
 layout: RCR
 tile: 128x128x128
