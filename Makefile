@@ -8,8 +8,9 @@ BIN := $(VENV)/bin
 run: $(VENV)/installed-zig
 	$(BIN)/ckgen verify examples/four_layouts.yaml --device emu:gfx942
 
+# Each worker has one core, on which NumPy's and PyTorch's own threads would only spin.
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed-test $(VENV)/installed-lint
 	$(BIN)/ruff check .
