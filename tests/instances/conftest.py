@@ -11,6 +11,12 @@ def _kind(instance):
     return instance.target, instance.pipeline, types.a.bits, types.b.bits, types.scales
 
 
+def _kind_of_code_object(instance):
+    """TRSM and the pipelines without shared memory hardly differ by target, so the targets take turns."""
+    is_shared = instance.op == "trsm" or instance.pipeline in ("tiny", "skinny")
+    return (instance.op, *_kind(instance)[1:]) if is_shared else _kind(instance)
+
+
 def _main_loop(instance):
     """Hopper's also run whole on a real GPU, so there it is enough to take each path through the source."""
     if instance.target.is_amd:
@@ -77,7 +83,7 @@ def pytest_collection_modifyitems(config, items):
         for item, instance in compiled.items()
         if instance.op in ("gemm", "trsm") and instance.target not in SIBLINGS
     }
-    left_out |= _beyond_sample(leading, _kind) - _tightest_of_each_pipeline(leading)
+    left_out |= _beyond_sample(leading, _kind_of_code_object) - _tightest_of_each_pipeline(leading)
     left_out |= _beyond_grouped_sample(emulated) | _beyond_grouped_sample(compiled)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
