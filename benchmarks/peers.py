@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from benchmarks.drawn import Problem
+from ckgen.integers import round_up
 
 Multiply = Callable[[Any, Any, Any], object]  # writes a @ b into c
 _TRITON_TYPES = ("f16", "bf16")
@@ -35,7 +36,7 @@ def padded(problem: Problem, like: Any) -> Multiply:
     """Pads to multiples of 8, calls the vendor's library, and copies back."""
 
     def zeros(rows: int, columns: int, order: str) -> Any:
-        shape = [-(-extent // 8) * 8 for extent in ((rows, columns) if order == "R" else (columns, rows))]
+        shape = [round_up(extent, 8) for extent in ((rows, columns) if order == "R" else (columns, rows))]
         matrix = like.new_zeros((*like.shape[:-2], *shape))
         return matrix if order == "R" else matrix.mT
 

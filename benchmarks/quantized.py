@@ -13,6 +13,8 @@ from benchmarks.quantized_peers import PEERS
 from benchmarks.quantized_problems import BLOCK, FP8, TINY_ROWS, Row, is_quantization_of, read_rows
 from benchmarks.quantized_product import WRONG, Comparison, Setting
 from benchmarks.timing import time_both_ways, write_rows
+from ckgen.arrays.torch_arrays import runtime_of
+from ckgen.integers import ceil_div
 from ckgen.tuning.measure.vendor import torch_for
 
 Result = dict[str, Any]
@@ -24,7 +26,7 @@ _RIVALS = {table: tuple(peers) for table, peers in PEERS.items()} | {"quantize":
 def measure_quantize(row: Row, block: int | None, setting: Setting) -> Result:
     """Beside the floor, and PyTorch's conversion with no scales, which moves as many bytes."""
     _, m, _, k = row
-    moved = 3 * m * k + 4 * m * -(-k // (block or k))
+    moved = 3 * m * k + 4 * m * ceil_div(k, block or k)
     inputs = [torch.randn((m, k), device=setting.place, dtype=torch.bfloat16) for _ in range(setting.sets(moved))]
     casts, results = [each.to(FP8) for each in inputs], {}
 
@@ -135,7 +137,7 @@ def main() -> None:
     rows, setting = (TINY_ROWS, Setting("cpu", _EMULATOR, False)) if arguments.tiny else (read_rows(), Setting())
     if not arguments.tiny:
         try:
-            torch_for("hip" if torch.version.hip else "cuda")  # which also has cuBLAS sum in f32
+            torch_for(runtime_of(torch))  # which also has cuBLAS sum in f32
         except ckgen.Error as error:
             raise SystemExit(f"{error}. --tiny checks the benchmark without a GPU.") from None
     print(f"Checked on {_EMULATOR}." if arguments.tiny else f"Spaced microseconds on {torch.cuda.get_device_name()}.")

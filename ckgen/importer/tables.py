@@ -13,6 +13,7 @@ from ckgen.importer.elementwise import OPERATIONS
 from ckgen.importer.rows import Entry, LeftOut, Loop, Multiply, Row, fp8_of, why_unpaired
 from ckgen.importer.sources import Site, Term
 from ckgen.importer.tokens import CONDITION
+from ckgen.integers import ceil_div
 from ckgen.spec.epilogue import OPERANDS, parse_epilogue, parse_transform
 from ckgen.spec.fields import MAX_EXTENT, Grid, Tile
 from ckgen.spec.gemm.transform import Transform
@@ -186,7 +187,7 @@ class _Arguments:
         tile, threads, wave_size = self.tile, self.number("BlockSize"), self.target.family.wave_size
         if down * across != threads:
             raise LeftOut(f"BlockSize {threads} is not its {down}x{across} thread cluster. Check the row.")
-        count, height = -(-threads // wave_size), wave_size // _FMA_SIDE
+        count, height = ceil_div(threads, wave_size), wave_size // _FMA_SIDE
         return min(
             (Grid(m, count // m) for m in range(1, count + 1) if count % m == 0),
             key=lambda grid: (

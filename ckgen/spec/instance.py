@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ckgen.hardware.dtypes import DType
 from ckgen.hardware.targets import MAX_THREADS, Target
+from ckgen.integers import ceil_div
 from ckgen.spec.fields import Grid, Illegal, halved
 from ckgen.spec.reader import Place
 
@@ -66,7 +67,7 @@ class Instance(ABC):
 
 
 def waves_per_simd(target: Target, threads: int) -> int:
-    return -(-threads // (target.family.wave_size * target.family.simds))
+    return ceil_div(threads, target.family.wave_size * target.family.simds)
 
 
 def register_limit(target: Target, threads: int) -> int:

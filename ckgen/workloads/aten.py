@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ckgen.errors import Error, quoted
 from ckgen.hardware.dtypes import FP4, DType
+from ckgen.integers import ceil_div
 from ckgen.workloads.calls import Call, gemm_problem, input_dtype, require_product, trsm_problem
 from ckgen.workloads.epilogues import SCALES_IN_ALPHA, fused, written
 from ckgen.workloads.fields import Fields, NotTunable
@@ -172,8 +173,8 @@ def _blocks_of(scale: _Argument, sizes: Sequence[int], rows: int, k: int) -> str
     """`sizes` are the scale's, with the rows of A or the columns of B first."""
     if "e8m0" in scale.type:
         return "mx"
-    blocks = -(-k // _BLOCK)
-    kinds = {(-(-rows // _BLOCK), blocks): "128x128", (rows, blocks): "1x128"}
+    blocks = ceil_div(k, _BLOCK)
+    kinds = {(ceil_div(rows, _BLOCK), blocks): "128x128", (rows, blocks): "1x128"}
     if scale.type != "float" or tuple(sizes) not in kinds:  # type: ignore[comparison-overlap]
         raise NotTunable("The scales are of blocks that ckgen lacks; it has 1x128, 128x128 and MX.")
     return kinds[sizes[0], sizes[1]]

@@ -75,8 +75,7 @@ def test_every_spelling_of_a_schedule_is_one_instance_that_is_named_and_stored_a
 
 
 def test_a_tall_tile_with_block_scales_has_four_stages_and_a_narrow_one_keeps_more():
-    spec = {"op": "gemm", "target": "sm90a", "pipeline": "wgmma", "dtype": "f8e4m3", "layout": "RCR"}
-    spec |= {"scales": {"a": "1x128", "b": "128x128"}}
+    spec = BASE | {"dtype": "f8e4m3", "scales": {"a": "1x128", "b": "128x128"}}
     tall, narrow = expand_spec(spec | {"tile": ["256x128x128", "192x32x128"]}).instances
     assert (tall.stages, tall.has_scales_by_lap, narrow.stages, narrow.has_scales_by_lap) == (4, True, 6, False)
     with pytest.raises(SpecError, match="stages 5: shared memory holds 4"):

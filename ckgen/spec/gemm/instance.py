@@ -10,6 +10,7 @@ from ckgen.hardware.conversions import conversion_instructions
 from ckgen.hardware.dtypes import DTYPES, DType
 from ckgen.hardware.instructions import Instruction
 from ckgen.hardware.targets import Target
+from ckgen.integers import ceil_div
 from ckgen.spec.epilogue import Epilogue
 from ckgen.spec.fields import Grid, Shape, Tile
 from ckgen.spec.gemm.parts import (
@@ -145,7 +146,7 @@ class Product:
         if not (scale := operand.scale):
             return 0
         words = max(self.tile.k // scale.k, 1) // self.scales_in_word(operand)
-        return operand.buffers * words * -(-operand.rows // scale.rows) * 4
+        return operand.buffers * words * ceil_div(operand.rows, scale.rows) * 4
 
     @property
     def stage_alignment(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ckgen.hardware.banks import BANK_BYTES
 from ckgen.hardware.instructions import Instruction
+from ckgen.integers import ceil_div
 from ckgen.spec.fields import Grid, Illegal
 from ckgen.spec.gemm import rules
 from ckgen.spec.gemm.instance import CHUNK_BYTES, Choice, Constants, GemmInstance, LoadTraits, Operand, Product
@@ -47,7 +48,7 @@ class StagedInstance(GemmInstance):
     def loads_of(self, operand: Operand, depth: int = 1) -> int:
         """By one thread for one tile, in blocks of `depth` lines."""
         elements = operand.rows * self.tile.k * operand.stored.bits // max(operand.stored.bits, 8)
-        return operand.buffers * depth * -(-elements // (self.vector_of(operand) * depth * self.threads))
+        return operand.buffers * depth * ceil_div(elements, self.vector_of(operand) * depth * self.threads)
 
     @property
     def copies_directly(self) -> bool:
